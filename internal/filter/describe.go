@@ -1,0 +1,94 @@
+package filter
+
+import (
+	"slices"
+
+	"osb-proxy/internal/osb"
+	"osb-proxy/internal/schema"
+)
+
+// Listing is the class of one parameter of a plan.
+type Listing struct {
+	Path   string `json:"path"`
+	Class  string `json:"class"`
+	Reason string `json:"reason,omitzero"`
+	// ProvisionOnly is true if no update should carry it, whatever its value.
+	ProvisionOnly bool `json:"provision_only"`
+}
+
+// Describe lists the top-level parameters that a plan's schemas or the rules name, and the
+// provision-only members inside them.
+func Describe(policy *Policy, service *schema.Service, plan *schema.Plan) []Listing {
+	l := lister{listings: []Listing{}}
+	l.list(policy.root(subject{service.ID, plan.ID, service, plan}), "", 0)
+	return l.listings
+}
+
+// Schemas can refer to themselves, so the listing of what is nested has to stop somewhere.
+const (
+	maxListedDepth  = 8
+	maxListedPlaces = 10_000
+)
+
+type lister struct {
+	listings []Listing
+	places   int
+}
+
+func (l *lister) list(at place, prefix string, depth int) {
+	if l.places++; depth > maxListedDepth || depth > 0 && l.places > maxListedPlaces {
+		return
+	}
+	names := at.Names()
+	for _, m := range at.marks {
+		if m.rest[0].kind == member {
+			names = append(names, m.rest[0].name)
+		}
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		child, path := at.child(new(schema.Walk), name, -1), name
+		if depth > 0 {
+			path = prefix + "." + name
+		}
+		class, reason := child.class()
+		if depth == 0 || class != schema.Updatable {
+			l.listings = append(l.listings, Listing{path, class.String(), reason, class >= schema.Omitted})
+		}
+		if class < schema.Omitted && child.nested() {
+			l.list(child, path, depth+1)
+		}
+	}
+	if item := at.child(new(schema.Walk), "", 0); depth > 0 && item.nested() {
+		l.list(item, prefix+"[]", depth+1)
+	}
+}
+
+// Violation is a way in which an update fails the plan's update schema.
+type Violation struct {
+	Path   string `json:"path"`
+	Reason string `json:"reason"`
+}
+
+// Violations checks the parameters that would reach the broker against a plan's update schema.
+// complete says that no other parameters come with them.
+func Violations(plan *schema.Plan, parameters []osb.Value, complete bool) []Violation {
+	var walk schema.Walk
+	violations := []Violation{}
+	for _, parameter := range parameters {
+		p := plan.Root().Member(&walk, parameter.Name)
+		if p.Class == schema.Forbidden {
+			violations = append(violations, Violation{parameter.Name, p.Reason})
+			continue
+		}
+		for _, reason := range p.Violations(parameter.Raw) {
+			violations = append(violations, Violation{parameter.Name, reason})
+		}
+	}
+	for _, name := range plan.Root().RequiredNames() {
+		if complete && len(parameters) > 0 && !slices.ContainsFunc(parameters, func(v osb.Value) bool { return v.Name == name }) {
+			violations = append(violations, Violation{name, ReasonRequired})
+		}
+	}
+	return violations
+}

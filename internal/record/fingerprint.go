@@ -1,0 +1,102 @@
+// Package record owns what the proxy remembers about an instance: its plan, keyed fingerprints of
+// its parameters, and the operations that may have changed them. It does no I/O.
+package record
+
+import (
+	"bytes"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"hash"
+	"sync"
+)
+
+// Print is a truncated HMAC-SHA256. Without the key it says nothing about the value.
+type Print [16]byte
+
+// MarshalText writes the print as hex.
+func (p Print) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, p[:]), nil }
+
+// UnmarshalText reads hex.
+func (p *Print) UnmarshalText(text []byte) error {
+	if len(text) != hex.EncodedLen(len(p)) {
+		return errors.New("a fingerprint has 32 hex digits")
+	}
+	_, err := hex.Decode(p[:], text)
+	return err
+}
+
+// Key makes fingerprints. It is safe for concurrent use.
+type Key struct{ macs sync.Pool }
+
+type mac struct {
+	hash.Hash
+	scratch []byte
+}
+
+// NewKey returns the key with this secret.
+func NewKey(secret []byte) *Key {
+	secret = bytes.Clone(secret)
+	return &Key{macs: sync.Pool{New: func() any { return &mac{Hash: hmac.New(sha256.New, secret)} }}}
+}
+
+// ID tells keys apart without giving them away.
+func (k *Key) ID() string {
+	id := k.For("").sum(domainKeyID, nil)
+	return hex.EncodeToString(id[:])
+}
+
+// For returns the printer of one instance. Equal values of two instances get unrelated prints.
+func (k *Key) For(instance string) Printer { return Printer{k, instance} }
+
+// Printer makes the fingerprints of one instance.
+type Printer struct {
+	key      *Key
+	instance string
+}
+
+// Domains keep the prints of different kinds of thing apart. They are part of the store format.
+const (
+	domainKeyID    = 'k'
+	domainValue    = 'v'
+	domainSpelling = 's'
+	domainName     = 'n'
+	domainToken    = 't'
+)
+
+func (p Printer) sum(domain byte, data []byte) Print {
+	const maxScratch = 64 << 10
+	m, _ := p.key.macs.Get().(*mac)
+	input := append(binary.AppendUvarint(append(m.scratch[:0], domain), uint64(len(p.instance))), p.instance...)
+	if domain == domainValue {
+		input, data = appendCanonical(input, data), nil
+	}
+	m.Reset()
+	m.Write(input)
+	m.Write(data)
+	output := m.Sum(input[:0])
+	sum := Print(output[:len(Print{})])
+	if cap(output) <= maxScratch {
+		m.scratch = output
+	}
+	p.key.macs.Put(m)
+	return sum
+}
+
+// Token fingerprints a broker's operation token, which may be long or sensitive. No token has the zero print.
+func (p Printer) Token(token string) Print {
+	if token == "" {
+		return Print{}
+	}
+	return p.sum(domainToken, []byte(token))
+}
+
+// Label is the name under which a nested member is recorded. Inner names can be user data,
+// such as the keys of a tags map, so only top-level names are stored as they are.
+func (p Printer) Label(name string) string {
+	sum := p.sum(domainName, []byte(name))
+	return base64.RawURLEncoding.EncodeToString(sum[:9])
+}

@@ -1,0 +1,181 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+// The records and history buckets each hold one bucket per broker, keyed by instance id.
+// A broker's records bucket counts its keys in its sequence. A history is JSON lines.
+var (
+	settingsBucket = []byte("settings")
+	recordsBucket  = []byte("records")
+	historyBucket  = []byte("history")
+	topBuckets     = [][]byte{settingsBucket, recordsBucket, historyBucket}
+)
+
+type boltBackend struct{ db *bolt.DB }
+
+func (b *boltBackend) view(read func(*bolt.Tx) error) error {
+	return guard(func() error { return b.db.View(read) })
+}
+
+// errNoChange rolls back a transaction that has nothing to write, which spares the disk two syncs.
+var errNoChange = errors.New("no change")
+
+func (b *boltBackend) update(write func(*bolt.Tx) error) error {
+	if err := guard(func() error { return b.db.Update(write) }); !errors.Is(err, errNoChange) {
+		return err
+	}
+	return nil
+}
+
+func lookUp(tx *bolt.Tx, top []byte, key Key) []byte {
+	if bucket := tx.Bucket(top).Bucket([]byte(key.Broker)); bucket != nil {
+		return bucket.Get([]byte(key.Instance))
+	}
+	return nil
+}
+
+// put stores data, or deletes the key if data is nil.
+func put(tx *bolt.Tx, top []byte, key Key, data []byte) (*bolt.Bucket, error) {
+	bucket, err := tx.Bucket(top).CreateBucketIfNotExists([]byte(key.Broker))
+	if err != nil {
+		return nil, err
+	}
+	if data == nil {
+		return bucket, bucket.Delete([]byte(key.Instance))
+	}
+	return bucket, bucket.Put([]byte(key.Instance), data)
+}
+
+func (b *boltBackend) get(_ context.Context, key Key, read func([]byte)) error {
+	return b.view(func(tx *bolt.Tx) error {
+		if data := lookUp(tx, recordsBucket, key); data != nil {
+			read(data)
+		}
+		return nil
+	})
+}
+
+func (b *boltBackend) edit(_ context.Context, keys []Key, next func(int, []byte) []byte) error {
+	return b.update(func(tx *bolt.Tx) error {
+		result := errNoChange
+		for i, key := range keys {
+			old := lookUp(tx, recordsBucket, key)
+			data := next(i, old)
+			if bytes.Equal(old, data) {
+				continue
+			}
+			bucket, err := put(tx, recordsBucket, key, data)
+			switch {
+			case err != nil:
+			case old == nil:
+				err = bucket.SetSequence(bucket.Sequence() + 1)
+			case data == nil:
+				_, err = put(tx, historyBucket, key, nil)
+				err = errors.Join(err, bucket.SetSequence(bucket.Sequence()-1))
+			}
+			if result = err; err != nil {
+				break
+			}
+		}
+		return result
+	})
+}
+
+func (b *boltBackend) scan(_ context.Context, after Key, limit int, withHistory bool) (rows []row, err error) {
+	err = b.view(func(tx *bolt.Tx) error {
+		records := tx.Bucket(recordsBucket)
+		brokers := records.Cursor()
+		for broker, _ := brokers.Seek([]byte(after.Broker)); broker != nil && len(rows) < limit; broker, _ = brokers.Next() {
+			from := ""
+			if string(broker) == after.Broker {
+				from = after.Instance + "\x00"
+			}
+			cursor := records.Bucket(broker).Cursor()
+			for id, data := cursor.Seek([]byte(from)); id != nil && len(rows) < limit; id, data = cursor.Next() {
+				r := row{key: Key{string(broker), string(id)}, data: bytes.Clone(data)}
+				if withHistory {
+					r.history = historyOf(tx, r.key)
+				}
+				rows = append(rows, r)
+			}
+		}
+		return nil
+	})
+	return rows, err
+}
+
+var newline = []byte("\n")
+
+func historyOf(tx *bolt.Tx, key Key) [][]byte {
+	if lines := lookUp(tx, historyBucket, key); len(lines) > 0 {
+		return bytes.Split(bytes.Clone(lines), newline)
+	}
+	return nil
+}
+
+func (b *boltBackend) history(_ context.Context, key Key) (history [][]byte, err error) {
+	err = b.view(func(tx *bolt.Tx) error {
+		history = historyOf(tx, key)
+		return nil
+	})
+	return history, err
+}
+
+func (b *boltBackend) appendHistory(_ context.Context, rows []row, replace bool) error {
+	return b.update(func(tx *bolt.Tx) error {
+		result := errNoChange
+		for _, r := range rows {
+			if lookUp(tx, recordsBucket, r.key) == nil {
+				continue
+			}
+			if !replace {
+				r.history = lastOf(append(historyOf(tx, r.key), r.history...))
+			}
+			if _, result = put(tx, historyBucket, r.key, bytes.Join(r.history, newline)); result != nil {
+				break
+			}
+		}
+		return result
+	})
+}
+
+func (b *boltBackend) counts(context.Context) (map[string]int, error) {
+	counts := map[string]int{}
+	return counts, b.view(func(tx *bolt.Tx) error {
+		records := tx.Bucket(recordsBucket)
+		return records.ForEachBucket(func(broker []byte) error {
+			if n := int(records.Bucket(broker).Sequence()); n > 0 { //nolint:gosec // It counts keys.
+				counts[string(broker)] = n
+			}
+			return nil
+		})
+	})
+}
+
+func (b *boltBackend) setting(_ context.Context, name, initial string) (value string, err error) {
+	err = b.update(func(tx *bolt.Tx) error {
+		if value = string(tx.Bucket(settingsBucket).Get([]byte(name))); value != "" || initial == "" {
+			return errNoChange
+		}
+		value = initial
+		return tx.Bucket(settingsBucket).Put([]byte(name), []byte(value))
+	})
+	return value, err
+}
+
+func (b *boltBackend) set(_ context.Context, name, value string) error {
+	return b.update(func(tx *bolt.Tx) error {
+		if string(tx.Bucket(settingsBucket).Get([]byte(name))) == value {
+			return errNoChange
+		}
+		return tx.Bucket(settingsBucket).Put([]byte(name), []byte(value))
+	})
+}
+
+func (b *boltBackend) close() error { return b.db.Close() }

@@ -1,0 +1,131 @@
+package store
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"osb-proxy/internal/record"
+)
+
+const boltFileName = "records.db"
+
+// ErrLocked reports that another process has the embedded store open.
+var ErrLocked = errors.New("is in use by another osb-proxy")
+
+func openBolt(dir string, mustExist bool) (backend, error) {
+	path := filepath.Join(dir, boltFileName)
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if mustExist {
+			return nil, fmt.Errorf("there is no store in %s: pass the --data-dir or --postgres-url that the proxy runs with", dir)
+		}
+		if err = createBolt(path); err == nil {
+			info, err = os.Stat(path)
+		}
+	}
+	if err != nil {
+		return nil, unwritable(dir, err)
+	}
+	b := &boltBackend{}
+	err = guard(func() (err error) {
+		if info.Size() == 0 { // bbolt would start afresh, and the records would be gone without a word.
+			return errors.New("the file is empty")
+		}
+		if b.db, err = bolt.Open(path, privateFile, boltOptions); err != nil {
+			return err
+		}
+		return b.db.View(func(tx *bolt.Tx) error { return verify(tx, path) })
+	})
+	if err != nil && b.db != nil {
+		_ = b.db.Close()
+	}
+	_, isFileError := errors.AsType[*fs.PathError](err)
+	switch {
+	case err == nil:
+		return b, nil
+	case errors.Is(err, bolterrors.ErrTimeout):
+		return nil, fmt.Errorf("the data folder %s %w: stop that one or choose another --data-dir; replicas need --postgres-url", dir, ErrLocked)
+	case isFileError:
+		return nil, unwritable(dir, err)
+	}
+	return nil, fmt.Errorf("the store %s is damaged (%w): move it away, then restore a backup with osb-proxy instances import, "+
+		"or start without records", path, err)
+}
+
+var boltOptions = &bolt.Options{Timeout: 500 * time.Millisecond, FreelistType: bolt.FreelistMapType}
+
+// createBolt builds the file under another name, so that a crash cannot leave half a store.
+func createBolt(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), privateDir); err != nil {
+		return err
+	}
+	draft := path + "." + rand.Text()
+	defer func() { _ = os.Remove(draft) }()
+	db, err := bolt.Open(draft, privateFile, boltOptions)
+	if err != nil {
+		return err
+	}
+	err = db.Update(func(tx *bolt.Tx) error {
+		for _, name := range topBuckets {
+			if _, err := tx.CreateBucket(name); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err = errors.Join(err, db.Close()); err != nil {
+		return err
+	}
+	// Unlike a rename, a link fails if another process got there first.
+	if err := os.Link(draft, path); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err = os.Rename(draft, path); err != nil { // Some volumes have no hard links.
+			return err
+		}
+	}
+	return syncDir(filepath.Dir(path))
+}
+
+// verify looks for damage. It reads only so many records, to keep start-up quick; a damaged one
+// among the rest fails its checksum when it is used.
+func verify(tx *bolt.Tx, path string) error {
+	if info, err := os.Stat(path); err != nil || info.Size() < tx.Size() {
+		return errors.New("the file is cut short")
+	}
+	for _, name := range topBuckets {
+		if tx.Bucket(name) == nil {
+			return errors.New("it is not an osb-proxy store")
+		}
+	}
+	left := 5000
+	records := tx.Bucket(recordsBucket)
+	return records.ForEachBucket(func(broker []byte) error {
+		cursor := records.Bucket(broker).Cursor()
+		for id, data := cursor.First(); id != nil && left > 0; id, data = cursor.Next() {
+			if _, err := record.Decode(data); err != nil {
+				return err
+			}
+			left--
+		}
+		return nil
+	})
+}
+
+// guard turns the panics and memory faults with which bbolt meets a damaged file or a failing disk into errors.
+func guard(use func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if recover() != nil {
+			err = errors.New("a page of the store cannot be read")
+		}
+	}()
+	return use()
+}

@@ -1,0 +1,255 @@
+// Package store keeps instance records and their decision history, in bbolt or PostgreSQL, and
+// owns the fingerprint key that goes with them.
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"osb-proxy/internal/record"
+)
+
+// FormatVersion is the version of the stored data, in both backends and in exports.
+const FormatVersion = 1
+
+// HistoryLength is how many decisions are kept for an instance.
+const HistoryLength = 20
+
+// Key names a record.
+type Key struct{ Broker, Instance string }
+
+// NewKey returns the key of an instance. An id that no backend could index, or no export could
+// spell, is replaced by its hash.
+func NewKey(broker, instance string) Key {
+	const maxID = 512
+	if len(instance) > maxID || strings.ToValidUTF8(instance, "") != instance || strings.ContainsRune(instance, 0) {
+		sum := sha256.Sum256([]byte(instance))
+		instance = "sha256:" + hex.EncodeToString(sum[:])
+	}
+	return Key{broker, instance}
+}
+
+func (k Key) compare(other Key) int {
+	if k.Broker != other.Broker {
+		return strings.Compare(k.Broker, other.Broker)
+	}
+	return strings.Compare(k.Instance, other.Instance)
+}
+
+// Change edits one record.
+type Change struct {
+	Key Key
+	// Edit gets the current record, or nil if there is none or it is damaged. It returns that same
+	// pointer to leave it, another to replace it, or nil to delete it and its history. It is called
+	// at most once, perhaps on another goroutine, and must not block.
+	Edit func(*record.Record) *record.Record
+}
+
+// Entry is a record with its key and history.
+type Entry struct {
+	Key Key
+	// Record is nil if it is damaged.
+	Record *record.Record
+	// History is JSON objects, oldest first.
+	History [][]byte
+}
+
+// row is an Entry as a backend holds it.
+type row struct {
+	key     Key
+	data    []byte
+	history [][]byte
+}
+
+// backend stores bytes. Every write is durable when it returns.
+type backend interface {
+	// get calls read with the record's bytes, if it has any. They are valid only during the call.
+	get(ctx context.Context, key Key, read func([]byte)) error
+	// edit replaces the data of sorted, distinct keys in one transaction. Nil data is no record.
+	edit(ctx context.Context, keys []Key, next func(i int, old []byte) []byte) error
+	// scan returns up to limit rows after a key, in order.
+	scan(ctx context.Context, after Key, limit int, withHistory bool) ([]row, error)
+	history(ctx context.Context, key Key) ([][]byte, error)
+	// appendHistory adds to, or replaces, the history of those rows that have a record.
+	appendHistory(ctx context.Context, rows []row, replace bool) error
+	counts(ctx context.Context) (map[string]int, error)
+	// setting returns "" if there is none. If initial is not empty, it is first stored if there is none.
+	setting(ctx context.Context, name, initial string) (string, error)
+	set(ctx context.Context, name, value string) error
+	close() error
+}
+
+const (
+	settingFormat  = "format_version"
+	settingKeyID   = "key_id"
+	settingBrokers = "brokers"
+)
+
+// Store is safe for concurrent use.
+type Store struct {
+	backend backend
+	key     *record.Key
+	shared  bool
+	commits committer
+}
+
+// Key returns the fingerprint key that the records were made with.
+func (s *Store) Key() *record.Key { return s.key }
+
+// Shared reports whether other processes may write to the store too.
+func (s *Store) Shared() bool { return s.shared }
+
+// Close waits for writes that have begun, and releases the store.
+func (s *Store) Close() error {
+	s.commits.running.Wait()
+	return s.backend.close()
+}
+
+// Get returns the record, or nil if there is none.
+func (s *Store) Get(ctx context.Context, key Key) (*record.Record, error) {
+	var found struct {
+		record *record.Record
+		err    error
+	}
+	if err := s.backend.get(ctx, key, func(data []byte) { found.record, found.err = record.Decode(data) }); err != nil {
+		return nil, err
+	}
+	if found.err != nil {
+		return nil, fmt.Errorf("%w; drop it with osb-proxy instances forget", found.err)
+	}
+	return found.record, nil
+}
+
+// Apply makes all of the changes or none, and returns once they are on disk. Calls that arrive
+// while a commit is under way share the next one. After an error the changes may still be made.
+func (s *Store) Apply(ctx context.Context, changes ...Change) error {
+	return s.commits.submit(ctx, changes, s.commit)
+}
+
+func (s *Store) commit(ctx context.Context, changes []Change) error {
+	// Sorted keys make bulk loads linear in bbolt. The sort is stable, so edits of one key keep their order.
+	slices.SortStableFunc(changes, func(a, b Change) int { return a.Key.compare(b.Key) })
+	var keys []Key
+	var starts []int
+	for i, change := range changes {
+		if i == 0 || change.Key != changes[i-1].Key {
+			keys, starts = append(keys, change.Key), append(starts, i)
+		}
+	}
+	starts = append(starts, len(changes))
+	return s.backend.edit(ctx, keys, func(i int, old []byte) []byte {
+		before, _ := record.Decode(old)
+		after := before
+		for _, change := range changes[starts[i]:starts[i+1]] {
+			after = change.Edit(after)
+		}
+		switch after {
+		case nil:
+			return nil
+		case before:
+			return old
+		}
+		return after.Encode()
+	})
+}
+
+// Scan visits every record in key order. It reads a page at a time, so a slow visitor holds up nobody.
+func (s *Store) Scan(ctx context.Context, withHistory bool, visit func(Entry) error) error {
+	const page = 1000
+	var after Key
+	for {
+		rows, err := s.backend.scan(ctx, after, page, withHistory)
+		for _, r := range rows {
+			rec, _ := record.Decode(r.data)
+			if err := visit(Entry{r.key, rec, r.history}); err != nil {
+				return err
+			}
+			after = r.key
+		}
+		if err != nil || len(rows) < page {
+			return err
+		}
+	}
+}
+
+// History returns an instance's last decisions, oldest first.
+func (s *Store) History(ctx context.Context, key Key) ([][]byte, error) {
+	return s.backend.history(ctx, key)
+}
+
+// AppendHistory adds each entry's History to its instance's, or with replace puts it in its place.
+// Instances without a record get none.
+func (s *Store) AppendHistory(ctx context.Context, entries []Entry, replace bool) error {
+	rows := make([]row, len(entries))
+	for i, e := range entries {
+		rows[i] = row{key: e.Key, history: lastOf(e.History)}
+	}
+	slices.SortFunc(rows, func(a, b row) int { return a.key.compare(b.key) })
+	return s.backend.appendHistory(ctx, rows, replace)
+}
+
+func lastOf(history [][]byte) [][]byte { return history[max(0, len(history)-HistoryLength):] }
+
+// Counts returns the number of records of each broker.
+func (s *Store) Counts(ctx context.Context) (map[string]int, error) { return s.backend.counts(ctx) }
+
+// Brokers returns the names that were last served from this store.
+func (s *Store) Brokers(ctx context.Context) ([]string, error) {
+	names, err := s.backend.setting(ctx, settingBrokers, "")
+	return strings.Fields(names), err
+}
+
+// SetBrokers notes which brokers are served, so that commands need not be told.
+func (s *Store) SetBrokers(ctx context.Context, names []string) error {
+	return s.backend.set(ctx, settingBrokers, strings.Join(names, " "))
+}
+
+// Options says which store to open.
+type Options struct {
+	// DataDir holds the embedded store and, by default, the key.
+	DataDir string
+	// PostgresURL selects PostgreSQL instead of the embedded store.
+	PostgresURL string
+	// KeyFile or Key, its content, gives the fingerprint key. One of them is required with PostgreSQL.
+	KeyFile, Key string
+	// MustExist makes it an error if the embedded store has not been created.
+	MustExist bool
+}
+
+// Open opens a store, and creates it and its key on first use. Each error says what to do.
+func Open(ctx context.Context, o Options) (*Store, error) {
+	secret, err := o.givenKey()
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{shared: o.PostgresURL != ""}
+	if s.shared {
+		s.backend, err = openPostgres(ctx, o.PostgresURL)
+	} else {
+		s.backend, err = openBolt(o.DataDir, o.MustExist)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err = s.checkFormat(ctx); err == nil {
+		s.key, err = s.checkKey(ctx, o, secret)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.backend.close())
+	}
+	return s, nil
+}
+
+func (s *Store) checkFormat(ctx context.Context) error {
+	ours := fmt.Sprint(FormatVersion)
+	version, err := s.backend.setting(ctx, settingFormat, ours)
+	if err == nil && version != ours {
+		return fmt.Errorf("the store has format version %q and this build reads version %s: run the newer osb-proxy that wrote it", version, ours)
+	}
+	return err
+}
