@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"osb-proxy/internal/osb"
+	"osb-proxy/internal/record"
 	"osb-proxy/internal/schema"
 )
 
@@ -91,4 +92,10 @@ func Violations(plan *schema.Plan, parameters []osb.Value, complete bool) []Viol
 		}
 	}
 	return violations
+}
+
+// Compare says how a top-level parameter compares with what is known about the instance.
+func Compare(printer record.Printer, known record.State, parameter osb.Value) Change {
+	d := decider{Input: Input{Printer: printer, Known: known}}
+	return d.compare(parameter, d.earlier(parameter), nil)
 }

@@ -53,6 +53,11 @@ func (r *Rule) matchesService(s subject) bool {
 	return glob(r.Service, s.serviceID) || s.service != nil && glob(r.Service, s.service.Name)
 }
 
+// Matches reports whether the rule's globs match a plan of the catalog.
+func (r *Rule) Matches(service *schema.Service, plan *schema.Plan) bool {
+	return r.matches(subject{service.ID, plan.ID, service, plan})
+}
+
 func (r *Rule) matches(s subject) bool {
 	return r.matchesService(s) && (glob(r.Plan, s.planID) || s.plan != nil && glob(r.Plan, s.plan.Name))
 }
@@ -67,9 +72,7 @@ func (p *Policy) UnmatchedRules(catalog *schema.Catalog) []int {
 	var unmatched []int
 	for i := range p.Rules {
 		if !slices.ContainsFunc(catalog.Services, func(service *schema.Service) bool {
-			return slices.ContainsFunc(service.Plans, func(plan *schema.Plan) bool {
-				return p.Rules[i].matches(subject{service.ID, plan.ID, service, plan})
-			})
+			return slices.ContainsFunc(service.Plans, func(plan *schema.Plan) bool { return p.Rules[i].Matches(service, plan) })
 		}) {
 			unmatched = append(unmatched, i)
 		}

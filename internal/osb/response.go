@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -49,9 +50,11 @@ func Unavailable(code, description string) *Error {
 
 // Write sends the error as an OSB error body.
 func (e *Error) Write(w http.ResponseWriter) {
+	body, _ := json.Marshal(e, jsontext.AllowInvalidUTF8(true)) // Text and booleans always encode.
 	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(e.Status)
-	_ = json.MarshalWrite(w, e, jsontext.AllowInvalidUTF8(true)) // A caller that left cannot be told.
+	_, _ = w.Write(body) // A caller that left cannot be told.
 }
 
 // Reply holds the fields of a broker's answer that steer the proxy.

@@ -22,6 +22,8 @@ type Profile struct {
 	// AnswersProbes: an update that changes nothing gets 200 before any validation, and one with the
 	// wrong previous_values.plan_id gets 409. So updates can ask about the plan and about values.
 	AnswersProbes bool
+	// ValueRejected is the error code with which a probe says that a value differs.
+	ValueRejected string
 	// NeedsPlanID: a changing update without plan_id crashes the handler.
 	NeedsPlanID bool
 	// MovesPlanOnlyWithWork: a plan change is saved only by an update that starts a run.
@@ -36,7 +38,7 @@ var (
 	generic = &Profile{Name: Generic, PollTokens: []string{""}}
 	osba    = &Profile{
 		Name: OSBA, Deduplicates: true, AnswersProbes: true, NeedsPlanID: true, MovesPlanOnlyWithWork: true,
-		FailureIsFinal: true, PollTokens: []string{"updating", "provisioning"},
+		FailureIsFinal: true, ValueRejected: "ValidationError", PollTokens: []string{"updating", "provisioning"},
 	}
 )
 

@@ -95,6 +95,12 @@ func (r *Record) SentSince(t time.Time) bool {
 	return r != nil && slices.ContainsFunc(r.Pending, func(op Operation) bool { return op.Stage == Sent && op.Started.After(t) })
 }
 
+// BeganSince reports whether r has another plan than earlier had, or an operation that it lacked.
+func (r *Record) BeganSince(earlier *Record) bool {
+	return r != nil && (r.Known().Plan != earlier.Known().Plan ||
+		slices.ContainsFunc(r.Pending, func(op Operation) bool { return earlier.index(op.ID) < 0 }))
+}
+
 func (r *Record) clone() *Record {
 	if r == nil {
 		return &Record{}
@@ -230,6 +236,13 @@ func (r *Record) Learn(service string, learned State, force bool, now time.Time)
 		return r
 	}
 	next.Service, next.Updated = cmp.Or(next.Service, service), now
+	return next
+}
+
+// OnPlan notes the plan that an idle broker has confirmed.
+func (r *Record) OnPlan(service, plan string, now time.Time) *Record {
+	next := r.clone()
+	next.Service, next.Updated, next.State.Plan = cmp.Or(next.Service, service), now, plan
 	return next
 }
 

@@ -18,16 +18,10 @@ import (
 
 const boltFileName = "records.db"
 
-// ErrLocked reports that another process has the embedded store open.
-var ErrLocked = errors.New("is in use by another osb-proxy")
-
-func openBolt(dir string, mustExist bool) (backend, error) {
+func openBolt(dir string) (backend, error) {
 	path := filepath.Join(dir, boltFileName)
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if mustExist {
-			return nil, fmt.Errorf("there is no store in %s: pass the --data-dir or --postgres-url that the proxy runs with", dir)
-		}
 		if err = createBolt(path); err == nil {
 			info, err = os.Stat(path)
 		}
@@ -53,7 +47,7 @@ func openBolt(dir string, mustExist bool) (backend, error) {
 	case err == nil:
 		return b, nil
 	case errors.Is(err, bolterrors.ErrTimeout):
-		return nil, fmt.Errorf("the data folder %s %w: stop that one or choose another --data-dir; replicas need --postgres-url", dir, ErrLocked)
+		return nil, fmt.Errorf("the data folder %s is locked by another osb-proxy: stop that one or choose another --data-dir; replicas need --postgres-url", dir)
 	case isFileError:
 		return nil, unwritable(dir, err)
 	}

@@ -8,6 +8,9 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -21,7 +24,10 @@ const FormatVersion = 1
 const HistoryLength = 20
 
 // Key names a record.
-type Key struct{ Broker, Instance string }
+type Key struct {
+	Broker   string `json:"broker"`
+	Instance string `json:"instance"`
+}
 
 // NewKey returns the key of an instance. An id that no backend could index, or no export could
 // spell, is replaced by its hash.
@@ -158,23 +164,16 @@ func (s *Store) commit(ctx context.Context, changes []Change) error {
 	})
 }
 
-// Scan visits every record in key order. It reads a page at a time, so a slow visitor holds up nobody.
-func (s *Store) Scan(ctx context.Context, withHistory bool, visit func(Entry) error) error {
-	const page = 1000
-	var after Key
-	for {
-		rows, err := s.backend.scan(ctx, after, page, withHistory)
-		for _, r := range rows {
-			rec, _ := record.Decode(r.data)
-			if err := visit(Entry{r.key, rec, r.history}); err != nil {
-				return err
-			}
-			after = r.key
-		}
-		if err != nil || len(rows) < page {
-			return err
-		}
+// Page returns up to limit records after a key, in key order. Reading a store page by page keeps a
+// slow reader from holding up writers.
+func (s *Store) Page(ctx context.Context, after Key, limit int, withHistory bool) ([]Entry, error) {
+	rows, err := s.backend.scan(ctx, after, limit, withHistory)
+	entries := make([]Entry, len(rows))
+	for i, r := range rows {
+		rec, _ := record.Decode(r.data)
+		entries[i] = Entry{r.key, rec, r.history}
 	}
+	return entries, err
 }
 
 // History returns an instance's last decisions, oldest first.
@@ -217,8 +216,12 @@ type Options struct {
 	PostgresURL string
 	// KeyFile or Key, its content, gives the fingerprint key. One of them is required with PostgreSQL.
 	KeyFile, Key string
-	// MustExist makes it an error if the embedded store has not been created.
-	MustExist bool
+}
+
+// IsNew reports whether opening would create the embedded store.
+func (o Options) IsNew() bool {
+	_, err := os.Stat(filepath.Join(o.DataDir, boltFileName))
+	return o.PostgresURL == "" && errors.Is(err, fs.ErrNotExist)
 }
 
 // Open opens a store, and creates it and its key on first use. Each error says what to do.
@@ -231,7 +234,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	if s.shared {
 		s.backend, err = openPostgres(ctx, o.PostgresURL)
 	} else {
-		s.backend, err = openBolt(o.DataDir, o.MustExist)
+		s.backend, err = openBolt(o.DataDir)
 	}
 	if err != nil {
 		return nil, err

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/google/renameio/v2"
+	"github.com/spf13/cobra"
+
+	"osb-proxy/internal/admin"
+	"osb-proxy/internal/store"
+)
+
+func newExport(f *storeFlags) *cobra.Command {
+	return &cobra.Command{
+		Use:   "export [FILE]",
+		Short: "Write all records and decisions as JSON lines",
+		Long: `Write all records and their decisions to FILE or standard output, as a backup or to move them
+to another store. The export holds no value and not the fingerprint key: back that up separately,
+because the records are of no use without it.`,
+		Example: `  osb-proxy instances export backup.jsonl
+  osb-proxy instances export | osb-proxy instances import - --postgres-url "$URL" --key-file data/fingerprint.key`,
+		Args: arguments(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return f.use(cmd.Context(), func(records admin.Records, _ admin.Info) error {
+				export := func(w io.Writer) (int, error) {
+					n, damaged, err := admin.Export(cmd.Context(), records, w)
+					for _, key := range damaged {
+						cmd.PrintErrln(printable(fmt.Sprintf("osb-proxy: left out the damaged record of %s/%s", key.Broker, key.Instance)))
+					}
+					return n, err
+				}
+				if len(args) == 0 || args[0] == "-" {
+					_, err := export(cmd.OutOrStdout())
+					return err
+				}
+				if info, err := os.Stat(args[0]); err == nil && !info.Mode().IsRegular() {
+					return fmt.Errorf("%s is not a regular file; leave FILE out to write to standard output", args[0])
+				}
+				// A failed export leaves the last backup as it was.
+				file, err := renameio.NewPendingFile(args[0], renameio.WithPermissions(0o600))
+				if err != nil {
+					return err
+				}
+				defer func() { _ = file.Cleanup() }()
+				n, err := export(file)
+				if err == nil {
+					err = file.CloseAtomicallyReplace()
+				}
+				if err != nil {
+					return err
+				}
+				return emit(cmd, map[string]int{"exported": n}, func(p *page) { p.line("Exported %s. Keep the fingerprint key too.", count(n, "record")) })
+			})
+		},
+	}
+}
+
+type importSummary struct {
+	Imported int `json:"imported"`
+	Kept     int `json:"kept"`
+}
+
+var errOtherKey = errors.New("the export was made with another fingerprint key, so every value would look changed: " +
+	"import into a new store, with the source's " + store.KeyFileName + " copied into its data folder or passed as --key-file")
+
+func newImport(f *storeFlags) *cobra.Command {
+	var overwrite bool
+	cmd := &cobra.Command{
+		Use:   "import [FILE|-]",
+		Short: "Read an export into a store",
+		Long: `Read an export into a store that has the same fingerprint key. The export is checked to its end
+before anything is written. Records that the store already has stay, unless you pass --overwrite.`,
+		Example: `  osb-proxy instances import backup.jsonl --data-dir restored --key-file fingerprint.key`,
+		Args:    arguments(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var backup *admin.Backup
+			o, err := f.options()
+			if err == nil {
+				err = readInput(append(args, "-")[0], func(r io.Reader) (err error) {
+					backup, err = admin.ReadBackup(r)
+					return err
+				})
+			}
+			if err != nil {
+				return err
+			}
+			// Opening a new store binds it to a key, so the wrong one has to be caught first.
+			if id, err := o.KeyID(); (o.PostgresURL != "" || !admin.Exists(cmd.Context(), o)) && id != backup.KeyID {
+				return cmp.Or(err, errOtherKey)
+			}
+			return withRecords(cmd.Context(), o, func(records admin.Records, about admin.Info) error {
+				if about.KeyID != backup.KeyID {
+					return errOtherKey
+				}
+				results, err := inBatches(cmd.Context(), records, backup.Entries, func(batch []admin.Entry) admin.Request {
+					return admin.Request{Import: batch, Overwrite: overwrite}
+				})
+				if err != nil {
+					return err
+				}
+				summary := importSummary{Kept: len(results)}
+				for _, result := range results {
+					if result.Changed {
+						summary.Imported, summary.Kept = summary.Imported+1, summary.Kept-1
+					}
+				}
+				return emit(cmd, summary, func(p *page) {
+					p.line("Imported %s; kept %d that the store already had.", count(summary.Imported, "record"), summary.Kept)
+				})
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "replace records that the store already has")
+	return cmd
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"osb-proxy/internal/filter"
+	"osb-proxy/internal/schema"
+	"osb-proxy/internal/servicecatalog"
+)
+
+type recovery struct {
+	Checked   int                         `json:"checked"`
+	Instances []*servicecatalog.Diagnosis `json:"instances"`
+}
+
+func newRecover() *cobra.Command {
+	var source catalogFlags
+	var location string
+	cmd := &cobra.Command{
+		Use:   "recover FILE|-",
+		Short: "Say why instances are failed or stuck, and print the commands that fix them",
+		Long: `Read ServiceInstances, as lists or single objects in JSON or YAML. For each one that is Failed or
+retrying without end, print the cause, whether a retry through the proxy fixes it, and the kubectl
+command to run. It changes nothing by itself.
+
+With a catalog it runs the proxy's filter on each edit, which turns "likely" into yes or no.`,
+		Example: `  kubectl get serviceinstances -A -o json | osb-proxy recover -
+  osb-proxy recover instances.json --catalog catalog.json -o json`,
+		Args:              arguments(1, 1),
+		ValidArgsFunction: completeFiles("json", "yaml", "yml"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			instances, _, err := readInstances(args[0])
+			var catalog *schema.Catalog
+			var policy *filter.Policy
+			if err == nil && (location != "" || source.configPath != "") {
+				catalog, policy, err = source.load(cmd.Context(), location)
+			}
+			if err != nil {
+				return err
+			}
+			result := recovery{Checked: len(instances)}
+			for _, instance := range instances {
+				if diagnosis := servicecatalog.Diagnose(instance, catalog, policy); diagnosis != nil {
+					result.Instances = append(result.Instances, diagnosis)
+				}
+			}
+			return emit(cmd, result, result.print)
+		},
+	}
+	cmd.Flags().StringVar(&location, "catalog", "", "the `catalog`: a file or a broker's URL")
+	source.register(cmd.Flags())
+	return cmd
+}
+
+func (r recovery) print(p *page) {
+	for _, d := range r.Instances {
+		p.line("%s: %s", strings.TrimPrefix(d.Namespace+"/"+d.Name, "/"), d.State)
+		p.line("  Cause: %s", d.Cause)
+		p.line("  A retry through the proxy fixes it: %s", d.RetryFixes)
+		p.line("  %s", d.Advice)
+		if d.Command != "" {
+			p.line("    %s", d.Command)
+		}
+		p.line("")
+	}
+	p.line("Failed or stuck: %d of %s.", len(r.Instances), count(r.Checked, "instance"))
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"osb-proxy/internal/admin"
+	"osb-proxy/internal/store"
+	"osb-proxy/internal/textfile"
+)
+
+// storeFlags says where the records are.
+type storeFlags struct {
+	store.Options
+	postgresURLFile string
+}
+
+func (f *storeFlags) register(flags *pflag.FlagSet) {
+	flags.StringVar(&f.DataDir, "data-dir", "./data", "`folder` of the embedded store, the fingerprint key and the control socket")
+	flags.StringVar(&f.PostgresURL, "postgres-url", "", "keep records in PostgreSQL at this `URL`, so that replicas can share them")
+	flags.StringVar(&f.postgresURLFile, "postgres-url-file", "", "`file` that holds the PostgreSQL URL")
+	flags.StringVar(&f.KeyFile, "key-file", "", "`file` that holds the fingerprint key (default: "+store.KeyFileName+" in the data folder)")
+	_ = cobra.MarkFlagDirname(flags, "data-dir")
+}
+
+func (f *storeFlags) options() (store.Options, error) {
+	o := f.Options
+	if o.KeyFile == "" { // Not a flag, so that it cannot show in a process list.
+		o.Key = os.Getenv("OSB_PROXY_KEY")
+	}
+	if f.postgresURLFile == "" {
+		return o, nil
+	}
+	url, err := textfile.Read(f.postgresURLFile)
+	switch o.PostgresURL = strings.TrimSpace(string(url)); {
+	case f.PostgresURL != "":
+		err = errors.New("give either it or --postgres-url")
+	case err == nil && o.PostgresURL == "":
+		err = errors.New("the file is empty")
+	}
+	if err != nil {
+		return o, fmt.Errorf("--postgres-url-file: %w", err)
+	}
+	return o, nil
+}
+
+// use runs a command on records that already exist.
+func (f *storeFlags) use(ctx context.Context, run func(admin.Records, admin.Info) error) error {
+	o, err := f.options()
+	if err != nil {
+		return err
+	}
+	if !admin.Exists(ctx, o) {
+		return fmt.Errorf("there is no store in %s: pass the --data-dir or --postgres-url that the proxy runs with", o.DataDir)
+	}
+	return withRecords(ctx, o, run)
+}
+
+func withRecords(ctx context.Context, o store.Options, run func(admin.Records, admin.Info) error) error {
+	records, err := admin.Connect(ctx, o)
+	if err != nil {
+		return err
+	}
+	about, err := records.Call(ctx, admin.Request{})
+	if err == nil {
+		err = run(records, about.Info)
+	}
+	return errors.Join(err, records.Close())
+}
+
+// inBatches makes one call for each batch of items, and returns a result for each item.
+func inBatches[T any](ctx context.Context, records admin.Records, items []T, request func([]T) admin.Request) ([]admin.Result, error) {
+	bar := newProgress("writing", int64(max(len(items), 1)), len(items) > admin.Batch)
+	defer func() { _ = bar.Finish() }()
+	results := make([]admin.Result, 0, len(items))
+	for batch := range slices.Chunk(items, admin.Batch) {
+		response, err := records.Call(ctx, request(batch))
+		if err != nil {
+			return nil, fmt.Errorf("stopped after %d of %d: %w; it is safe to run the command again", len(results), len(items), err)
+		}
+		results = append(results, response.Results...)
+		_ = bar.Add(len(batch))
+	}
+	return results, nil
+}

@@ -1,0 +1,114 @@
+package admin
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"osb-proxy/internal/store"
+)
+
+// An export is JSON lines: a header, an Entry for each record, and a trailer that shows it is whole.
+// It holds the id of the fingerprint key but not the key, without which it gives no value away.
+type (
+	header struct {
+		Format  string `json:"format"`
+		Version int    `json:"version"`
+		KeyID   string `json:"key_id"`
+	}
+	trailer struct {
+		Records *int `json:"records"`
+	}
+)
+
+const exportFormat = "osb-proxy-export"
+
+// Each visits every record in key order.
+func Each(ctx context.Context, records Records, withHistory bool, visit func(Entry) error) error {
+	for after := new(store.Key); ; {
+		page, err := records.Call(ctx, Request{After: after, WithHistory: withHistory})
+		if err != nil {
+			return err
+		}
+		for _, entry := range page.Entries {
+			if err := visit(entry); err != nil {
+				return err
+			}
+			*after = entry.Key
+		}
+		if len(page.Entries) < Batch {
+			return nil
+		}
+	}
+}
+
+// Export writes every record. It returns how many, and the keys of the damaged ones that it left out.
+func Export(ctx context.Context, records Records, w io.Writer) (count int, damaged []store.Key, err error) {
+	about, err := records.Call(ctx, Request{})
+	if err != nil {
+		return 0, nil, err
+	}
+	buffered := bufio.NewWriter(w)
+	lines := jsontext.NewEncoder(buffered)
+	if err := json.MarshalEncode(lines, header{exportFormat, store.FormatVersion, about.Info.KeyID}); err != nil {
+		return 0, nil, err
+	}
+	err = Each(ctx, records, true, func(entry Entry) error {
+		if entry.Record == nil {
+			damaged = append(damaged, entry.Key)
+			return nil
+		}
+		count++
+		return json.MarshalEncode(lines, entry)
+	})
+	if err == nil {
+		err = errors.Join(json.MarshalEncode(lines, trailer{&count}), buffered.Flush())
+	}
+	return count, damaged, err
+}
+
+// Backup is an export that has been read to its end and found sound.
+type Backup struct {
+	KeyID   string
+	Entries []Entry
+}
+
+// ReadBackup checks a whole export, so that bad input is found before anything is written.
+func ReadBackup(r io.Reader) (*Backup, error) {
+	lines := jsontext.NewDecoder(r)
+	var first header
+	switch err := json.UnmarshalDecode(lines, &first); {
+	case errors.Is(err, io.EOF):
+		return nil, errors.New("the input is empty; expected the output of osb-proxy instances export")
+	case err != nil || first.Format != exportFormat:
+		return nil, errors.New("the input is not the output of osb-proxy instances export; for ServiceInstances, use osb-proxy adopt")
+	case first.Version != store.FormatVersion:
+		return nil, fmt.Errorf("the export has format version %d and this build reads version %d: use the newer osb-proxy that wrote it",
+			first.Version, store.FormatVersion)
+	}
+	backup := &Backup{KeyID: first.KeyID}
+	for {
+		var line struct {
+			Entry
+			trailer
+		}
+		err := json.UnmarshalDecode(lines, &line)
+		switch n := len(backup.Entries); {
+		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+			return nil, fmt.Errorf("the export is cut short after %d records", n)
+		case err == nil && line.Records != nil:
+			if _, err := lines.ReadToken(); *line.Records != n || !errors.Is(err, io.EOF) {
+				return nil, fmt.Errorf("the export should end after %d records, but does not; import one unedited export at a time", *line.Records)
+			}
+			return backup, nil
+		case err != nil || line.Broker == "" || line.Instance == "" || line.Key != store.NewKey(line.Broker, line.Instance) || !line.Record.Valid():
+			return nil, fmt.Errorf("record %d of the export is damaged", n+1)
+		}
+		backup.Entries = append(backup.Entries, line.Entry)
+	}
+}

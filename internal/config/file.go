@@ -1,0 +1,86 @@
+// Package config reads broker files: strictly, and reporting every problem at once with its line.
+package config
+
+import "time"
+
+// File is one broker file as it is written. The tags drive the decoder and the JSON Schema.
+type File struct {
+	Name       string     `yaml:"name" required:"true" doc:"Names the broker in records, logs and metrics. Changing it orphans the records."`
+	URL        string     `yaml:"url" required:"true" doc:"The broker's base URL, without /v2."`
+	Mount      string     `yaml:"mount" doc:"The path under which the proxy serves this broker."`
+	Profile    string     `yaml:"profile" enum:"auto,generic,osba" doc:"What may be assumed of the broker. auto recognises OSBA by its service ids."`
+	Mode       string     `yaml:"mode" enum:"enforce,observe" doc:"observe decides and reports, but edits, refuses and retries nothing."`
+	FillPlanID bool       `yaml:"fill_plan_id" doc:"Add the current plan to updates that name none."`
+	Parameters Parameters `yaml:"parameters" doc:"What happens to provision-only parameters."`
+	Retry      Retry      `yaml:"retry" doc:"How transient failures are ridden out."`
+	Auth       Auth       `yaml:"auth" doc:"Credentials. Without it, the caller's Authorization header passes through."`
+	TLS        TLS        `yaml:"tls" doc:"TLS toward the broker."`
+}
+
+// Parameters is the policy for provision-only parameters.
+type Parameters struct {
+	OnChanged    string `yaml:"on_changed" enum:"refuse,strip" doc:"For a provision-only value that has changed. strip drops the change."`
+	OnUnverified string `yaml:"on_unverified" enum:"strip,refuse" doc:"For a provision-only value whose earlier value is unknown."`
+	Rules        []Rule `yaml:"rules" doc:"Additions to, and exceptions from, what the catalog's schemas say."`
+}
+
+// Rule applies to the plans that it matches.
+type Rule struct {
+	Service       string   `yaml:"service" doc:"Service name or id, with globs. Default: all."`
+	Plan          string   `yaml:"plan" doc:"Plan name or id, with globs. Default: all."`
+	ProvisionOnly []string `yaml:"provision_only" doc:"Paths that no update may carry, such as region, data.edition or disks[].type."`
+	Keep          []string `yaml:"keep" doc:"Paths that are always forwarded."`
+	OnChanged     string   `yaml:"on_changed" enum:"refuse,strip" doc:"Overrides parameters.on_changed for these plans."`
+}
+
+// Retry bounds the retries.
+type Retry struct {
+	Window        time.Duration `yaml:"window" doc:"How long after a request arrives new tries may start. 0s turns retries off."`
+	ReplayCreates bool          `yaml:"replay_creates" doc:"Resend a provision or bind that may have landed. Only for brokers that de-duplicate them."`
+}
+
+// Auth says who may call, and how the proxy signs in to the broker.
+type Auth struct {
+	Clients []Credential      `yaml:"clients" doc:"Who may call. List several to rotate. Required with auth.broker."`
+	Broker  *BrokerCredential `yaml:"broker" doc:"Replaces the caller's Authorization header."`
+}
+
+// Credential is a user name and password, or a bearer token.
+type Credential struct {
+	Username     string `yaml:"username" doc:"Basic auth user name."`
+	PasswordFile string `yaml:"password_file" doc:"File that holds the password."`
+	PasswordEnv  string `yaml:"password_env" doc:"Environment variable that holds the password."`
+	TokenFile    string `yaml:"token_file" doc:"File that holds a bearer token."`
+	TokenEnv     string `yaml:"token_env" doc:"Environment variable that holds a bearer token."`
+}
+
+// BrokerCredential is a Credential, or OAuth2 client credentials.
+type BrokerCredential struct {
+	Credential
+	OAuth2 *OAuth2 `yaml:"oauth2" doc:"Get bearer tokens with the client credentials grant."`
+}
+
+// OAuth2 is the client credentials grant.
+type OAuth2 struct {
+	TokenURL         string   `yaml:"token_url" required:"true" doc:"The token endpoint."`
+	ClientID         string   `yaml:"client_id" required:"true" doc:"The client id."`
+	ClientSecretFile string   `yaml:"client_secret_file" doc:"File that holds the client secret."`
+	ClientSecretEnv  string   `yaml:"client_secret_env" doc:"Environment variable that holds the client secret."`
+	Scopes           []string `yaml:"scopes" doc:"Scopes to ask for."`
+}
+
+// TLS names PEM files.
+type TLS struct {
+	CAFile   string `yaml:"ca_file" doc:"Authorities to trust for this broker, in place of the system's."`
+	CertFile string `yaml:"cert_file" doc:"Client certificate."`
+	KeyFile  string `yaml:"key_file" doc:"The client certificate's key."`
+}
+
+// Defaults returns the values of the keys that a file leaves out.
+func Defaults() File {
+	return File{
+		Mount: "/", Profile: "auto", Mode: "enforce", FillPlanID: true,
+		Parameters: Parameters{OnChanged: "refuse", OnUnverified: "strip"},
+		Retry:      Retry{Window: 30 * time.Second},
+	}
+}

@@ -1,0 +1,107 @@
+package config
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"osb-proxy/internal/textfile"
+)
+
+// Inputs remembers what a configuration was read from, so that a change to any of it is noticed.
+// It compares content, which survives the symlink swap of a ConfigMap or Secret. The zero value is ready.
+type Inputs struct {
+	files   map[string][sha256.Size]byte
+	path    string
+	listing []string
+}
+
+// Read returns a file's text, and watches the file even if it cannot be read.
+func (in *Inputs) Read(path string) ([]byte, error) {
+	if in.files == nil {
+		in.files = map[string][sha256.Size]byte{}
+	}
+	data, err := textfile.Read(path)
+	in.files[path] = sha256.Sum256(data)
+	return data, err
+}
+
+// Changed reports whether loading again would read anything different.
+func (in *Inputs) Changed() bool {
+	if in.path != "" {
+		if listing, _ := list(in.path); !slices.Equal(listing, in.listing) {
+			return true
+		}
+	}
+	for path, sum := range in.files {
+		if data, _ := textfile.Read(path); sha256.Sum256(data) != sum {
+			return true
+		}
+	}
+	return false
+}
+
+// list returns the broker files at a path. Dot-files, such as a ConfigMap's ..data, are not among them.
+func list(path string) ([]string, error) {
+	info, err := os.Stat(path)
+	if err != nil || !info.IsDir() {
+		return []string{path}, err
+	}
+	entries, err := os.ReadDir(path)
+	var files []string
+	for _, entry := range entries {
+		extension := strings.ToLower(filepath.Ext(entry.Name()))
+		if !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") && (extension == ".yaml" || extension == ".yml") {
+			files = append(files, filepath.Join(path, entry.Name()))
+		}
+	}
+	if err == nil && len(files) == 0 {
+		err = errors.New("the folder holds no .yaml or .yml file")
+	}
+	return files, err
+}
+
+// Load reads a broker file, or a folder of them. Its error is Problems; the brokers that come with
+// it are those whose own files are sound.
+func (in *Inputs) Load(path string) ([]*Broker, error) {
+	var err error
+	in.path = path
+	if in.listing, err = list(path); err != nil {
+		return nil, Problems{{File: path, Message: err.Error()}}
+	}
+	var brokers []*Broker
+	var problems Problems
+	names, mounts := map[string]string{}, map[string]string{}
+	for _, name := range in.listing {
+		r := &resolver{document: newDocument(name), inputs: in}
+		file := Defaults()
+		if r.content, err = in.Read(name); err != nil {
+			r.problem("", "%v", err)
+		} else if r.decode(string(r.content), &file) {
+			b := r.broker(file)
+			r.claim(names, "name", b.Name, "each broker needs its own")
+			r.claim(mounts, "mount", cmp.Or(b.Mount, "/"), "give each broker its own, such as /"+b.Name)
+			if len(r.problems) == 0 {
+				brokers = append(brokers, b)
+			}
+		}
+		slices.SortStableFunc(r.problems, func(a, b Problem) int { return a.Line - b.Line })
+		problems = append(problems, r.problems...)
+	}
+	if len(problems) > 0 {
+		return brokers, problems
+	}
+	return brokers, nil
+}
+
+func (r *resolver) claim(taken map[string]string, key, value, advice string) {
+	if other, ok := taken[value]; ok {
+		r.problem(key, "%q is also used by %s; %s", value, other, advice)
+	} else {
+		taken[value] = r.path
+	}
+}

@@ -1,0 +1,90 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"osb-proxy/internal/config"
+)
+
+const (
+	watchEvery = time.Second
+	// settleTime lets a writer finish. Half a broker file can be valid, and lack its auth section.
+	settleTime = 200 * time.Millisecond
+)
+
+// loaded is everything that is read from files.
+type loaded struct {
+	inputs  *config.Inputs
+	brokers []*config.Broker
+	tls     *tls.Config
+}
+
+// load returns what it has read even with an error, so that those files can be watched.
+func (o *Options) load() (*loaded, error) {
+	l := &loaded{inputs: new(config.Inputs)}
+	var err error
+	if o.ConfigPath != "" {
+		l.brokers, err = l.inputs.Load(o.ConfigPath)
+	} else {
+		l.brokers = make([]*config.Broker, 1)
+		if l.brokers[0], err = config.ForURL(o.BrokerURL); err != nil {
+			err = fmt.Errorf("--broker-url: %w", err)
+		}
+	}
+	if err == nil {
+		l.tls, err = o.TLS.load(l.inputs)
+	}
+	return l, err
+}
+
+func (s *server) apply(ctx context.Context, l *loaded) {
+	s.loaded.Store(l)
+	s.proxy.Configure(l.brokers)
+	names := make([]string, len(l.brokers))
+	for i, b := range l.brokers {
+		names[i] = b.Name
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	if err := s.store.SetBrokers(ctx, names); err != nil {
+		s.Log.Warn("cannot note the broker names in the store; commands may need --broker", zap.Error(err))
+	}
+}
+
+// watch reloads on request and when any file changes. A bad reload keeps what is in use.
+func (s *server) watch(ctx context.Context) {
+	ticker := time.NewTicker(watchEvery)
+	defer ticker.Stop()
+	for watched := s.loaded.Load().inputs; ; {
+		asked := false
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.Reload:
+			asked = true
+		case <-ticker.C:
+			if !watched.Changed() {
+				continue
+			}
+		}
+		next, err := s.load()
+		if !asked {
+			if time.Sleep(settleTime); next.inputs.Changed() {
+				continue
+			}
+		}
+		if watched = next.inputs; err == nil {
+			s.apply(ctx, next)
+			s.Log.Info("configuration reloaded", zap.Int("brokers", len(next.brokers)))
+		} else {
+			s.Log.Error("the reload failed; the configuration in use stays", zap.Strings("problems", strings.Split(err.Error(), "\n")))
+		}
+		s.metrics.Reloaded(err == nil)
+	}
+}
