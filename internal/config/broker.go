@@ -175,6 +175,9 @@ func (r *resolver) auth(b *Broker, auth Auth) {
 		b.Clients = append(b.Clients, r.credential(fmt.Sprintf("auth.clients[%d]", i), client))
 	}
 	if auth.Broker == nil {
+		if len(auth.Clients) == 0 && r.lines["auth.clients"] != 0 {
+			r.problem("auth.clients", "lists nobody; add a client, or remove the key to let the broker judge every caller")
+		}
 		return
 	}
 	switch oauth := auth.Broker.OAuth2; {

@@ -90,6 +90,9 @@ func (d *document) decode(text string, file *File) bool {
 		problem := Problem{d.path, 1, "not valid YAML"}
 		if syntax, ok := errors.AsType[yaml.Error](err); ok {
 			problem.Line, problem.Message = syntax.GetToken().Position.Line, "not valid YAML: "+syntax.GetMessage()
+			if strings.Contains(problem.Message, "alias") {
+				problem.Message += `; quote a value that starts with "*"`
+			}
 		}
 		d.problems = append(d.problems, problem)
 		return false

@@ -188,7 +188,9 @@ func (d *decider) judge(parent plans, v osb.Value, at position, was earlier) out
 	if s.nested && mayPass {
 		d.judgeInside(ps, v, at, was, &out)
 	}
-	if s.class == schema.Updatable || s.class == schema.Narrowed && !ps.rejects(out.edits.ApplyWithin(v)) {
+	// A member that is refused or forwarded already says why a changed value fails the schema.
+	explained := !out.change.Same() && slices.ContainsFunc(d.Findings[first:], func(f Finding) bool { return f.Action != Strip })
+	if s.class == schema.Updatable || s.class == schema.Narrowed && (explained || !ps.rejects(out.edits.ApplyWithin(v))) {
 		return out
 	}
 	f := Finding{Path: at.path(), Class: s.class.String(), Change: out.change, Reason: s.reason, Name: at.top}

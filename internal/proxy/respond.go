@@ -10,6 +10,7 @@ import (
 
 	"osb-proxy/internal/buffer"
 	"osb-proxy/internal/osb"
+	"osb-proxy/internal/retry"
 	"osb-proxy/internal/upstream"
 )
 
@@ -43,6 +44,9 @@ func (x *exchange) respond(w http.ResponseWriter, resp *http.Response, err error
 		return own.Status, true
 	}
 	defer upstream.Discard(resp)
+	if x.call.Result == retry.Abandoned {
+		return 0, false
+	}
 
 	removeHopByHop(resp.Header)
 	header := w.Header()

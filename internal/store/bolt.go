@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"sync/atomic"
 
 	bolt "go.etcd.io/bbolt"
 )
@@ -17,17 +18,45 @@ var (
 	topBuckets     = [][]byte{settingsBucket, recordsBucket, historyBucket}
 )
 
-type boltBackend struct{ db *bolt.DB }
-
-func (b *boltBackend) view(read func(*bolt.Tx) error) error {
-	return guard(func() error { return b.db.View(read) })
+type boltBackend struct {
+	db *bolt.DB
+	// wedged is true once bbolt has panicked with its locks held; any further call would hang.
+	wedged atomic.Bool
 }
+
+var errWedged = errors.New("the store file has become unreadable; restart the proxy")
+
+// transact does without bbolt's View and Update: after a panic, their rollback reads the file again,
+// panics too, and keeps the write lock for ever.
+func (b *boltBackend) transact(writable bool, use func(*bolt.Tx) error) error {
+	if b.wedged.Load() {
+		return errWedged
+	}
+	began := false
+	err := guard(func() error {
+		tx, err := b.db.Begin(writable)
+		if began = true; err != nil {
+			return err
+		}
+		defer func() { _ = tx.Rollback() }() // It does nothing after a commit.
+		if err := use(tx); err != nil || !writable {
+			return err
+		}
+		return tx.Commit()
+	})
+	if !began {
+		b.wedged.Store(true)
+	}
+	return err
+}
+
+func (b *boltBackend) view(read func(*bolt.Tx) error) error { return b.transact(false, read) }
 
 // errNoChange rolls back a transaction that has nothing to write, which spares the disk two syncs.
 var errNoChange = errors.New("no change")
 
 func (b *boltBackend) update(write func(*bolt.Tx) error) error {
-	if err := guard(func() error { return b.db.Update(write) }); !errors.Is(err, errNoChange) {
+	if err := b.transact(true, write); !errors.Is(err, errNoChange) {
 		return err
 	}
 	return nil
@@ -178,4 +207,9 @@ func (b *boltBackend) set(_ context.Context, name, value string) error {
 	})
 }
 
-func (b *boltBackend) close() error { return b.db.Close() }
+func (b *boltBackend) close() error {
+	if b.wedged.Load() {
+		return nil
+	}
+	return b.db.Close()
+}

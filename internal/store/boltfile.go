@@ -37,10 +37,10 @@ func openBolt(dir string) (backend, error) {
 		if b.db, err = bolt.Open(path, privateFile, boltOptions); err != nil {
 			return err
 		}
-		return b.db.View(func(tx *bolt.Tx) error { return verify(tx, path) })
+		return b.view(func(tx *bolt.Tx) error { return verify(tx, path) })
 	})
 	if err != nil && b.db != nil {
-		_ = b.db.Close()
+		_ = b.close()
 	}
 	_, isFileError := errors.AsType[*fs.PathError](err)
 	switch {

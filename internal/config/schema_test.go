@@ -1,0 +1,90 @@
+package config
+
+import (
+	"cmp"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"osb-proxy/test/rig"
+)
+
+var update = flag.Bool("update", false, "rewrite docs/broker.schema.json")
+
+type jsonSchema struct {
+	Draft       string                 `json:"$schema,omitempty"`
+	Description string                 `json:"description,omitempty"`
+	Type        string                 `json:"type"`
+	Enum        []string               `json:"enum,omitempty"`
+	Pattern     string                 `json:"pattern,omitempty"`
+	Default     any                    `json:"default,omitempty"`
+	Items       *jsonSchema            `json:"items,omitempty"`
+	Required    []string               `json:"required,omitempty"`
+	Additional  *bool                  `json:"additionalProperties,omitempty"`
+	Properties  map[string]*jsonSchema `json:"properties,omitempty"`
+}
+
+func schemaOf(defaults reflect.Value, tag reflect.StructTag) *jsonSchema {
+	s := &jsonSchema{Description: tag.Get("doc"), Type: "string", Enum: strings.Fields(strings.ReplaceAll(tag.Get("enum"), ",", " "))}
+	switch t := defaults.Type(); {
+	case t.Kind() == reflect.Pointer:
+		return schemaOf(reflect.Zero(t.Elem()), tag)
+	case t.Kind() == reflect.Slice:
+		s.Type, s.Items = "array", schemaOf(reflect.Zero(t.Elem()), "")
+	case t.Kind() == reflect.Struct:
+		s.Type, s.Additional, s.Properties = "object", new(false), map[string]*jsonSchema{}
+		for _, field := range fields(t) {
+			name := field.Tag.Get("yaml")
+			if s.Properties[name] = schemaOf(defaults.FieldByIndex(field.Index), field.Tag); field.Tag.Get("required") != "" {
+				s.Required = append(s.Required, name)
+			}
+		}
+	case t.Kind() == reflect.Bool:
+		s.Type, s.Default = "boolean", defaults.Bool()
+	case t == reflect.TypeFor[time.Duration]():
+		s.Pattern, s.Default = `^([0-9.]+(ms|s|m))+$`, time.Duration(defaults.Int()).String()
+	case !defaults.IsZero():
+		s.Default = defaults.String()
+	}
+	return s
+}
+
+func TestTheJSONSchemaFollowsTheTypes(t *testing.T) {
+	schema := schemaOf(reflect.ValueOf(Defaults()), `doc:"An osb-proxy broker file."`)
+	schema.Draft = "http://json-schema.org/draft-07/schema#"
+	want, err := json.MarshalIndent(schema, "", "  ")
+	rig.Must(t, err)
+	path := filepath.Join(rig.Root(), "docs", "broker.schema.json")
+	if *update {
+		rig.Must(t, os.WriteFile(path, append(want, '\n'), 0o600))
+	}
+	if got, _ := os.ReadFile(path); strings.TrimSpace(string(got)) != string(want) {
+		t.Error("docs/broker.schema.json is out of date; run: go test ./internal/config -update")
+	}
+}
+
+func TestTheReferenceListsEveryKeyWithItsDefault(t *testing.T) {
+	page, err := os.ReadFile(filepath.Join(rig.Root(), "docs", "configuration.md"))
+	rig.Must(t, err)
+	var check func(key string, s *jsonSchema)
+	check = func(key string, s *jsonSchema) {
+		s = cmp.Or(s.Items, s)
+		for name, property := range s.Properties {
+			check(strings.TrimPrefix(key+"."+name, "."), property)
+		}
+		want := "`" + key + "` | `" + fmt.Sprint(s.Default) + "`"
+		if s.Default == nil {
+			want = key[strings.LastIndex(key, ".")+1:] + "`"
+		}
+		if s.Properties == nil && !strings.Contains(string(page), want) {
+			t.Errorf("docs/configuration.md lacks %s", want)
+		}
+	}
+	check("", schemaOf(reflect.ValueOf(Defaults()), ""))
+}

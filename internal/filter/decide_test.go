@@ -1,0 +1,251 @@
+package filter
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"testing"
+
+	"osb-proxy/internal/osb"
+	"osb-proxy/internal/record"
+	"osb-proxy/internal/schema"
+	"osb-proxy/test/gen"
+	"osb-proxy/test/rig"
+)
+
+var printer = record.NewKey([]byte("a key for tests")).For("db")
+
+// instance follows one instance through a series of updates that the broker accepts.
+type instance struct {
+	t testing.TB
+	Input
+}
+
+func parse(t testing.TB, body string) *osb.Request {
+	t.Helper()
+	r, err := osb.ParseRequest([]byte(body))
+	rig.Must(t, err)
+	return r
+}
+
+// provision returns an instance on plan p1. If parameters is "", it has no record but its plan.
+func provision(t testing.TB, catalogJSON []byte, policy Policy, parameters string) *instance {
+	t.Helper()
+	catalog, err := schema.Parse(catalogJSON)
+	rig.Must(t, err)
+	i := &instance{t, Input{Catalog: catalog, Policy: &policy, Printer: printer, Known: record.State{Plan: "p1"}}}
+	if parameters != "" {
+		i.Known = Provisioned(parse(t, `{"service_id":"s","plan_id":"p1","parameters":`+parameters+`}`), catalog, &policy, printer)
+	}
+	return i
+}
+
+func (i *instance) send(body string) (Decision, string) {
+	i.Request = parse(i.t, body)
+	d := Decide(i.Input)
+	if d.Outcome != Refused {
+		i.Known = d.After
+	}
+	return d, string(d.Edits.Apply(nil, i.Request.Body))
+}
+
+// update returns the findings, and the parameters that reach the broker.
+func (i *instance) update(plan, parameters string) string {
+	d, sent := i.send(`{"service_id":"s","plan_id":"` + cmp.Or(plan, "p1") + `","parameters":` + parameters + `}`)
+	var parts []string
+	for _, f := range d.Findings {
+		parts = append(parts, fmt.Sprintf("%s %s %s", f.Action, f.Change, f.Path))
+	}
+	if _, rest, found := strings.Cut(sent, `"parameters":`); found && d.Outcome != Refused {
+		parts = append(parts, strings.TrimSuffix(rest, "}"))
+	}
+	return strings.Join(parts, "; ")
+}
+
+const (
+	inner   = `{"properties":{"x":{}},"additionalProperties":false}`
+	create  = `{"properties":{"f":{},"d":{"default":7},"u":{},"n":{},"o":{"properties":{"x":{},"y":{}}},"l":{"items":{"properties":{"x":{},"y":{}}}}}}`
+	updates = `"properties":{"u":{},"n":{"enum":[1]},"o":` + inner + `,"l":{"items":` + inner + `}}`
+	closed  = `{` + updates + `,"additionalProperties":false}`
+	open    = `{` + updates + `}`
+	lenient = `{"properties":{"f":{},"u":{}},"additionalProperties":false}`
+)
+
+func rule(provisionOnly, keep string) Policy {
+	policy := DefaultPolicy()
+	r := Rule{Service: "s-*", Plan: "p?"}
+	for list, texts := range map[*[]Path]string{&r.ProvisionOnly: provisionOnly, &r.Keep: keep} {
+		for text := range strings.FieldsSeq(texts) {
+			path, _ := ParsePath(text)
+			*list = append(*list, path)
+		}
+	}
+	policy.Rules = []Rule{r}
+	return policy
+}
+
+func TestDecisionTable(t *testing.T) {
+	normal := DefaultPolicy()
+	dropping, cautious := Policy{OnChanged: Strip, OnUnverified: Strip}, Policy{OnChanged: Refuse, OnUnverified: Refuse}
+	for _, c := range []struct {
+		name, update string
+		policy       Policy
+		provisioned  string
+		// steps alternates the parameters of an update with what becomes of them.
+		steps []string
+	}{
+		{"forbidden", closed, normal, `{"f":1,"u":1}`, []string{
+			`{"f":1.0,"u":2}`, `strip unchanged f; {"u":2}`,
+			`{"f":2,"u":3}`, `refuse changed f`,
+			`{"f":1}`, `strip unchanged f`,
+			`{}`, `{}`,
+			`{"d":7,"u":4}`, `strip default d; {"u":4}`,
+			`{"d":8,"f":null}`, `refuse added d; refuse changed f`,
+			`{"typo":1,"f":1}`, `forward added typo; strip unchanged f; {"typo":1}`,
+			`{"typo":2}`, `forward unverified typo; {"typo":2}`,
+		}},
+		{"known only to the record", closed, normal, `{"z":1}`, []string{`{"z":1,"u":1}`, `strip unchanged z; {"u":1}`, `{"z":2}`, `refuse changed z`}},
+		{"unverified", closed, normal, ``, []string{
+			`{"f":1,"u":1}`, `strip unverified f; {"u":1}`,
+			`{"f":2,"u":2}`, `refuse changed f`,
+			`{"f":1,"d":1}`, `forward unchanged f; forward unverified d; {"f":1,"d":1}`,
+		}},
+		{"on_changed strip", closed, dropping, `{"f":1,"o":{"y":1}}`, []string{
+			`{"f":2,"o":{"y":2}}`, `strip changed f; strip changed o.y; {"o":{}}`,
+			`{"f":2,"o":{"y":2}}`, `strip changed f; strip changed o.y; {"o":{}}`,
+			`{"f":1,"o":{"y":1}}`, `strip unchanged f; strip unchanged o.y; {"o":{}}`,
+		}},
+		{"on_unverified refuse", closed, cautious, ``, []string{`{"f":1,"u":1}`, `refuse unverified f`}},
+		{"omitted", open, normal, `{"f":1}`, []string{
+			`{"f":1,"u":1}`, `strip unchanged f; {"u":1}`,
+			`{"f":2}`, `forward changed f; {"f":2}`,
+			`{"f":2}`, `strip unchanged f`,
+			`{"f":1}`, `forward changed f; {"f":1}`,
+		}},
+		{"omitted and unknown", open, normal, ``, []string{`{"f":1,"u":1}`, `forward unverified f; {"f":1,"u":1}`, `{"f":1}`, `strip unchanged f`}},
+		{"narrowed", closed, normal, `{"n":2}`, []string{
+			`{"n":2,"u":1}`, `strip unchanged n; {"u":1}`,
+			`{"n":1}`, `{"n":1}`,
+			`{"n":2}`, `{"n":2}`,
+		}},
+		{"narrowed and changed", closed, normal, `{"n":2}`, []string{`{"n":3}`, `forward changed n; {"n":3}`}},
+		{"nested", closed, normal, `{"o":{"x":1,"y":1}}`, []string{
+			`{"o":{"x":2,"y":1}}`, `strip unchanged o.y; {"o":{"x":2}}`,
+			`{"o":{"x":3}}`, `{"o":{"x":3}}`,
+			`{"o":{"x":3,"y":2}}`, `refuse changed o.y`,
+			`{"o":{"y":1,"z":1}}`, `strip unchanged o.y; forward added o.z; {"o":{"z":1}}`,
+		}},
+		{"nested and unknown", closed, normal, ``, []string{
+			`{"o":{"x":1,"y":1}}`, `strip unverified o.y; {"o":{"x":1}}`,
+			`{"o":{"x":2,"y":2}}`, `refuse changed o.y`,
+		}},
+		{"nested, unknown and alone", closed, normal, ``, []string{`{"o":{"y":1}}`, `forward unverified o.y; {"o":{"y":1}}`}},
+		{"items", closed, normal, `{"l":[{"x":1,"y":1},{"y":2}]}`, []string{
+			`{"l":[{"x":2,"y":1},{"y":2},{"x":3}]}`, `strip unchanged l[0].y; strip unchanged l[1].y; {"l":[{"x":2},{},{"x":3}]}`,
+			`{"l":[{"y":1},{"y":3}]}`, `strip unchanged l[0].y; refuse changed l[1].y`,
+			`{"l":[]}`, `{"l":[]}`,
+			`{"l":[{"y":1}]}`, `refuse added l[0].y`,
+		}},
+		{"required", `{"required":["f"],"additionalProperties":false}`, normal, `{"f":1}`, []string{`{"f":1}`, `{"f":1}`}},
+		{"no schema", ``, normal, `{"f":1}`, []string{`{"f":2}`, `{"f":2}`}},
+		{"rules", ``, rule("f o.y l[].y", ""), `{"f":1,"o":{"y":1},"l":[{"y":1}]}`, []string{
+			`{"f":1,"o":{"x":1,"y":1},"l":[{"y":1}]}`, `strip unchanged f; strip unchanged o.y; strip unchanged l[0].y; {"o":{"x":1},"l":[{}]}`,
+			`{"f":2}`, `refuse changed f`,
+		}},
+		{"keep wins", closed, rule("f", "f o"), `{"f":1,"o":{"y":1}}`, []string{`{"f":2,"o":{"y":2}}`, `{"f":2,"o":{"y":2}}`}},
+		{"keep inside a rule", ``, rule("o", "o.x"), `{"o":{"x":1,"y":1}}`, []string{`{"o":{"x":2,"y":1}}`, `strip unchanged o.y; {"o":{"x":2}}`}},
+	} {
+		i := provision(t, gen.Catalog(create, c.update), c.policy, c.provisioned)
+		for s := 0; s < len(c.steps); s += 2 {
+			if got := i.update("", c.steps[s]); got != c.steps[s+1] {
+				t.Errorf("%s, %s:\n got %s\nwant %s", c.name, c.steps[s], got, c.steps[s+1])
+			}
+		}
+	}
+}
+
+func expect(t *testing.T, got, want string) {
+	t.Helper()
+	if got != want {
+		t.Errorf("\n got %s\nwant %s", got, want)
+	}
+}
+
+func TestWithNoCreatePropertiesEveryForbiddenKeyCounts(t *testing.T) {
+	expect(t, provision(t, gen.Catalog("", closed), DefaultPolicy(), "").update("", `{"z":1,"u":1}`), `strip unverified z; {"u":1}`)
+}
+
+func TestAnOmittedValueIsStrippedOnceTheBrokerHasRejectedIt(t *testing.T) {
+	i := provision(t, gen.Catalog(create, open), DefaultPolicy(), "")
+	i.Rejected = true
+	expect(t, i.update("", `{"f":1,"u":1}`), `strip unverified f; {"u":1}`)
+}
+
+func TestAnUnverifiedStripNeedsSomethingThatChanges(t *testing.T) {
+	i := provision(t, gen.Catalog(create, closed), DefaultPolicy(), `{"u":1}`)
+	i.Known.Parameters.Complete = false
+	known := i.Known
+	expect(t, i.update("", `{"f":1,"u":1}`), `forward unverified f; {"f":1,"u":1}`)
+	i.Known = known
+	_, sent := i.send(`{"service_id":"s","plan_id":"p1","parameters":{"f":1},"maintenance_info":{"version":"2.0.0"}}`)
+	expect(t, sent, `{"service_id":"s","plan_id":"p1","maintenance_info":{"version":"2.0.0"}}`)
+}
+
+func TestPlanChange(t *testing.T) {
+	for _, catalog := range [][]byte{gen.Catalog(create, closed, create, lenient), gen.Catalog(create, lenient, create, closed)} {
+		for _, c := range [][3]string{
+			{`{"f":1,"d":1}`, `{"f":1,"d":1}`, `strip unchanged f; strip unchanged d`},
+			{`{"f":1,"d":1}`, `{"f":2}`, `forward changed f; {"f":2}`},
+			{`{"f":1,"d":1}`, `{"d":2}`, `refuse changed d`},
+			{``, `{"f":1,"d":1}`, `forward unverified f; strip unverified d; {"f":1}`},
+		} {
+			expect(t, provision(t, catalog, DefaultPolicy(), c[0]).update("p2", c[1]), c[2])
+		}
+	}
+}
+
+func TestAValueThatAnotherPlanForbidsKeepsItsPrint(t *testing.T) {
+	i := provision(t, gen.Catalog(create, lenient, create, closed), DefaultPolicy(), `{"f":1}`)
+	expect(t, i.update("p1", `{"f":2}`), `{"f":2}`)
+	expect(t, i.update("p2", `{"f":2}`), `strip unchanged f`)
+	expect(t, i.update("p2", `{"f":1}`), `refuse changed f`)
+}
+
+func TestPlanFilling(t *testing.T) {
+	for _, c := range []struct {
+		recorded, body, want string
+		source               PlanSource
+	}{
+		{"p1", `{"service_id":"s"}`, `{"service_id":"s","plan_id":"p1","previous_values":{"plan_id":"p1"}}`, FromRecord},
+		{"p1", `{"previous_values":{"plan_id":"p2"}}`, `{"previous_values":{"plan_id":"p2"},"plan_id":"p2"}`, FromRequest},
+		{"p1", `{"plan_id":"p2"}`, `{"plan_id":"p2"}`, FromRecord},
+		// Only d is forbidden in every plan, and no plan is guessed.
+		{"", `{"service_id":"s","parameters":{"f":1,"d":1}}`, `{"service_id":"s","parameters":{"f":1}}`, FromNowhere},
+	} {
+		i := provision(t, gen.Catalog(create, closed, create, lenient), DefaultPolicy(), `{"f":1,"d":1}`)
+		i.Known.Plan = c.recorded
+		d, sent := i.send(c.body)
+		expect(t, sent+" "+string(d.PlanSource), c.want+" "+string(c.source))
+	}
+	_, sent := provision(t, gen.Catalog(create, closed), Policy{}, `{}`).send(`{"service_id":"s"}`)
+	expect(t, sent, `{"service_id":"s"}`)
+}
+
+func TestOrdinaryUpdatesLeaveTheRecordAlone(t *testing.T) {
+	i := provision(t, gen.Catalog(create, closed), DefaultPolicy(), `{"f":1,"u":1}`)
+	i.update("", `{"f":1,"u":2}`)
+	before := i.Known
+	if i.update("", `{"f":1,"u":3}`); !i.Known.Equal(before) {
+		t.Errorf("from %+v to %+v", before, i.Known)
+	}
+}
+
+func TestParsePath(t *testing.T) {
+	for text, want := range map[string]string{
+		"a": "[{a 0}]", `a\.b`: "[{a.b 0}]", "a[].b": "[{a 0} { 1} {b 0}]", "a[*][].b": "[{a 0} { 1} { 1} {b 0}]",
+		"": "[]", "a.": "[]", ".a": "[]", "a..b": "[]", "a[0].b": "[]", "a[]": "[]", "a[]b": "[]", `a\`: "[]",
+	} {
+		path, _ := ParsePath(text)
+		expect(t, text+" "+fmt.Sprint(path), text+" "+want)
+	}
+}

@@ -1,0 +1,175 @@
+package record
+
+import (
+	"encoding/hex"
+	"errors"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"osb-proxy/internal/osb"
+	"osb-proxy/test/gen"
+)
+
+var (
+	printer = NewKey([]byte("a key for tests")).For("db")
+	now     = time.Date(2027, 1, 2, 3, 4, 5, 0, time.UTC)
+)
+
+func state(plan, parameters string) State {
+	document, _ := osb.Document([]byte(parameters))
+	members, _ := document.Children()
+	return State{plan, Snapshot{Printer: printer, Complete: true}.Of(members)}
+}
+
+func TestSameJSON(t *testing.T) {
+	groups := [][]string{
+		{`1`, `1.0`, `10e-1`, `0.1E+1`, ` 1 `}, {`0`, `-0`, `0.0e9`}, {`100`, `1e2`}, {`-1`}, {`"1"`}, {`null`}, {`[]`}, {`{}`},
+		{`9007199254740992`}, {`9007199254740993`, `9007199254740993.0`}, {`1e99999999999`, `10e99999999998`},
+		{`"é/"`, `"\u00e9\/"`}, {`[1,2]`}, {`[2,1]`}, {`[12]`}, {`["a,b"]`}, {`["a","b"]`},
+		{`{"a":1,"b":{"c":[],"d":2}}`, `{ "b": {"d":2.0, "c":[ ]}, "\u0061": 1 }`},
+	}
+	for i, group := range groups {
+		for j, other := range groups {
+			for _, a := range group {
+				for _, b := range other {
+					if SameJSON([]byte(a), []byte(b)) != (i == j) {
+						t.Errorf("%s and %s should be same=%v", a, b, i == j)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestPrintsFollowValuesNotSpellings(t *testing.T) {
+	gen.Check(t, func(t *rapid.T) {
+		a, b := gen.Value(t, 3), gen.Value(t, 3)
+		stored := printer.Leaf("x", []byte(gen.Spell(t, a)), Proven)
+		if !printer.Matches(&stored, []byte(gen.Spell(t, a))) || printer.Matches(&stored, []byte(gen.Spell(t, b))) != (gen.Text(a) == gen.Text(b)) {
+			t.Fatalf("%s against %s", gen.Text(a), gen.Text(b))
+		}
+	})
+}
+
+func TestPrintsDependOnKeyAndInstance(t *testing.T) {
+	stored := printer.Leaf("x", []byte(`"eastus"`), Proven)
+	for _, other := range []Printer{NewKey([]byte("another key")).For("db"), printer.key.For("db2")} {
+		if other.Matches(&stored, []byte(`"eastus"`)) {
+			t.Error("the print carries over")
+		}
+	}
+}
+
+func TestInnerNamesAreNotStored(t *testing.T) {
+	stored := string((&Record{State: state("p", `{"tags":{"secret-name":"secret-value"}}`)}).Encode())
+	if !strings.Contains(stored, "tags") || strings.Contains(stored, "secret") {
+		t.Errorf("%q", stored)
+	}
+}
+
+func sample() *Record {
+	return &Record{
+		Service: "s", Updated: now, State: state("p1", `{"a":1,"o":{"x":"`+strings.Repeat("y", 70)+`"}}`),
+		Pending: []Operation{{ID: 7, Stage: Running, Started: now, Token: printer.Token("t"), After: State{Plan: "p2"}}},
+	}
+}
+
+func TestEncodingSurvivesAndNoticesDamage(t *testing.T) {
+	data := sample().Encode()
+	if got, err := Decode(data); err != nil || !reflect.DeepEqual(got, sample()) {
+		t.Fatalf("got %+v, %v", got, err)
+	}
+	for i := range data {
+		flipped := []byte(string(data))
+		flipped[i] ^= 4
+		_, flipErr := Decode(flipped)
+		if _, cutErr := Decode(data[:i]); !errors.Is(flipErr, ErrDamaged) || !errors.Is(cutErr, ErrDamaged) {
+			t.Fatalf("damage at byte %d went unnoticed", i)
+		}
+	}
+}
+
+// These bytes are in users' stores. If this test fails, the change needs a format version and a migration.
+func TestFormatVersion1(t *testing.T) {
+	const stored = "017388f1eaa2ad34027031050161036f5b6e765452833414d9ba3afbb5d2bf01016f07b7a8456b754994f6aa58831d7f" +
+		"a7cbf2bfd16da177f68118574eb29bd95620c1030c4563616e70377a6c567649760345a2746e8df0285d1637eec89d07" +
+		"cb120102070772756e6e696e6788f1eaa2ad34008031663275c4c8f27cb7383cb93e1e6e0270320009953781"
+	if got := hex.EncodeToString(sample().Encode()); got != stored {
+		t.Errorf("got %s", got)
+	}
+}
+
+func begin(r *Record, id uint64, after State) *Record {
+	return r.Begin("s", Operation{ID: id, Stage: Sent, Started: now, After: after}, r)
+}
+
+func advance(r *Record, id uint64, stage Stage) *Record {
+	op := r.Pending[r.index(id)]
+	op.Stage = stage
+	return r.Advance(op, now)
+}
+
+func TestOperations(t *testing.T) {
+	old, one, two := state("p0", `{"fixed":0,"x":0}`), state("p1", `{"fixed":0,"x":1}`), state("p2", `{"fixed":0,"x":2}`)
+	unknown := old.Intersect(one)
+	if unknown.Plan != "" || unknown.Parameters.Find("x").HasPrint() || !unknown.Parameters.Find("fixed").HasPrint() {
+		t.Fatalf("intersection: %+v", unknown)
+	}
+	base := &Record{Service: "s", Updated: now, State: old}
+	sent := begin(base, 1, one)
+	racing := begin(sent, 2, two)
+	for _, c := range []struct {
+		name   string
+		record *Record
+		want   State
+	}{
+		{"sent", sent, unknown},
+		{"rejected", sent.Rejected(1), old},
+		{"succeeded", sent.Succeeded(1, now), one},
+		{"succeeded twice", sent.Succeeded(1, now).Succeeded(1, now), one},
+		{"running", advance(sent, 1, Running), unknown},
+		{"failed", advance(sent, 1, Running).Failed(1, now), unknown},
+		{"lost, and the same again", begin(advance(sent, 1, Lost), 2, one).Succeeded(2, now), one},
+		{"lost, and may land after another", begin(advance(sent, 1, Lost), 2, two).Succeeded(2, now), unknown},
+		{"running, then another", begin(advance(sent, 1, Running), 2, two).Succeeded(2, now), two},
+		{"a race that both win", racing.Succeeded(2, now).Succeeded(1, now), unknown},
+		{"a race of two runs", advance(advance(racing, 2, Running), 1, Running).Succeeded(2, now), unknown},
+		{"a race that one loses", racing.Rejected(1).Succeeded(2, now), two},
+	} {
+		if got := c.record.Known(); !got.Equal(c.want) {
+			t.Errorf("%s: got %+v", c.name, got)
+		}
+	}
+	if !reflect.DeepEqual(sent.Rejected(1).Encode(), base.Encode()) || begin(nil, 1, one).Rejected(1) != nil {
+		t.Error("a rejection should leave no trace")
+	}
+}
+
+func TestPendingOperationsAreBounded(t *testing.T) {
+	r := &Record{Updated: now, State: state("p0", `{}`)}
+	for id := range uint64(100) {
+		r = begin(r, id, State{Plan: "p1"})
+	}
+	later := r.Begin("s", Operation{ID: 100, Stage: Sent, Started: now.Add(time.Hour), After: State{Plan: "p2"}}, r)
+	if len(r.Pending) != maxPending || len(later.Pending) != 1 || later.Known().Plan != "" || later.Succeeded(100, now).Known().Plan != "p2" {
+		t.Errorf("%d pending, and an hour later %d", len(r.Pending), len(later.Pending))
+	}
+}
+
+func TestLearnKeepsWhatIsProven(t *testing.T) {
+	r := &Record{Updated: now, State: State{Plan: "p0", Parameters: Set{}.With(
+		printer.Leaf("proven", []byte("0"), Proven), printer.Leaf("assumed", []byte("0"), Assumed))}}
+	offered := state("p1", `{"proven":1,"assumed":1,"new":1}`)
+	for force, want := range map[bool]string{false: "0", true: "1"} {
+		got := r.Learn("s", offered, force, now).Known()
+		for name, value := range map[string]string{"proven": want, "assumed": "1", "new": "1"} {
+			if !printer.Matches(got.Parameters.Find(name), []byte(value)) || got.Plan != "p"+want {
+				t.Errorf("force=%v: %s is not %s on plan %s", force, name, value, got.Plan)
+			}
+		}
+	}
+}
