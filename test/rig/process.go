@@ -80,6 +80,7 @@ func (p *Process) Signal(signal os.Signal) { _ = p.cmd.Process.Signal(signal) }
 // Stop sends a signal, waits for the process to end and returns its exit status.
 func (p *Process) Stop(signal os.Signal) int {
 	p.Signal(signal)
+	defer time.AfterFunc(90*time.Second, func() { p.Signal(os.Kill) }).Stop() // A hang must end as a failure.
 	<-p.done
 	return p.cmd.ProcessState.ExitCode()
 }

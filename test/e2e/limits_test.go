@@ -1,0 +1,76 @@
+package e2e
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"osb-proxy/test/rig"
+	"osb-proxy/test/sim"
+)
+
+func TestInputPastALimitNeverReachesTheBroker(t *testing.T) {
+	t.Parallel()
+	broker, p := osba(t, "")
+	sized := func(n int) string { return `{"x":"` + strings.Repeat("x", n-len(`{"x":""}`)) + `"}` }
+	nested := func(n int) string { return `{"x":` + strings.Repeat("[", n-1) + strings.Repeat("]", n-1) + `}` }
+	for _, e := range []struct {
+		method, path string
+		status       int
+	}{{"PATCH", instancePath, 400}, {"PUT", instancePath, 413}, {"PUT", bindingPath, 413}, {"POST", "/other", 413}} {
+		for _, body := range []string{sized(4<<20 + 1), sized(30 << 20), nested(129), nested(1 << 20)} {
+			want(t, p.Do(e.method, e.path, body), e.status, "RequestTooLarge")
+			want(t, p.DoContext(t.Context(), e.method, e.path, io.MultiReader(strings.NewReader(body))), e.status) // Chunked.
+		}
+		equal(t, "requests past a limit", len(broker.Take()), 0)
+		for _, body := range []string{sized(4 << 20), nested(128)} {
+			p.Do(e.method, e.path, body)
+			equal(t, "requests at a limit", len(broker.Take(e.method)), 1)
+		}
+	}
+	_, r := raw(t, p.URL, "PATCH "+instancePath+" HTTP/1.1\r\nHost: x\r\nContent-Length: 999999999999\r\n\r\n")
+	line, _ := r.ReadString('\n')
+	contains(t, line, "400") // Without waiting for the body.
+}
+
+func TestAHugeCatalogIsRelayedButNotRead(t *testing.T) {
+	t.Parallel()
+	huge := append(bytes.Repeat([]byte(" "), 64<<20), sim.CloudCatalog...)
+	p := start(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(huge) }), "")
+	if a := p.Do(http.MethodGet, "/v2/catalog", ""); a.Body != string(huge) {
+		t.Errorf("got %d of %d bytes", len(a.Body), len(huge))
+	}
+	p.wantMetric(1, "osb_proxy_catalog_reads_total", "unreadable")
+}
+
+func TestOnlySoManyBodiesAreHeldAtOnce(t *testing.T) {
+	t.Parallel()
+	var held, most atomic.Int32
+	p := start(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if n := held.Add(1); n > most.Load() {
+			most.Store(n)
+		}
+		_, _ = io.Copy(io.Discard, r.Body)
+		held.Add(-1)
+	}), "")
+	body := strings.Repeat("x", 4<<20)
+	parallel(20, 20, func(int) { equal(t, "status", p.Do(http.MethodPost, "/x", body).Status, http.StatusOK) })
+	if most.Load() > 3 {
+		t.Errorf("%d bodies of 4 MiB at once", most.Load())
+	}
+}
+
+func TestSlowClientsAreCutOff(t *testing.T) {
+	t.Parallel()
+	broker, p := osba(t, "")
+	_, slowHeader := raw(t, p.URL, "PATCH "+instancePath+" HTTP/1.1\r\nHost: x\r\n")
+	_, slowBody := raw(t, p.URL, "PATCH "+instancePath+" HTTP/1.1\r\nHost: x\r\nContent-Length: 100\r\n\r\n{")
+	want(t, p.Provision("other", rig.Parameters()), http.StatusAccepted)
+	_, _ = io.ReadAll(slowHeader) // Both end only when the proxy closes the connection.
+	answer, _ := io.ReadAll(slowBody)
+	contains(t, string(answer), "408 Request Timeout")
+	equal(t, "updates", len(broker.Take(http.MethodPatch)), 0)
+}
