@@ -15,12 +15,13 @@ import (
 	"osb-proxy/test/rig"
 )
 
-var update = flag.Bool("update", false, "rewrite docs/broker.schema.json")
+var update = flag.Bool("update", false, "rewrite the JSON Schemas")
 
 type jsonSchema struct {
 	Draft       string                 `json:"$schema,omitempty"`
+	Ref         string                 `json:"$ref,omitempty"`
 	Description string                 `json:"description,omitempty"`
-	Type        string                 `json:"type"`
+	Type        string                 `json:"type,omitempty"`
 	Enum        []string               `json:"enum,omitempty"`
 	Pattern     string                 `json:"pattern,omitempty"`
 	Default     any                    `json:"default,omitempty"`
@@ -55,18 +56,40 @@ func schemaOf(defaults reflect.Value, tag reflect.StructTag) *jsonSchema {
 	return s
 }
 
-func TestTheJSONSchemaFollowsTheTypes(t *testing.T) {
-	schema := schemaOf(reflect.ValueOf(Defaults()), `doc:"An osb-proxy broker file."`)
-	schema.Draft = "http://json-schema.org/draft-07/schema#"
+func keepInStep(t *testing.T, name string, schema any) {
+	t.Helper()
 	want, err := json.MarshalIndent(schema, "", "  ")
 	rig.Must(t, err)
-	path := filepath.Join(rig.Root(), "docs", "broker.schema.json")
+	path := filepath.Join(rig.Root(), name)
 	if *update {
 		rig.Must(t, os.WriteFile(path, append(want, '\n'), 0o600))
 	}
 	if got, _ := os.ReadFile(path); strings.TrimSpace(string(got)) != string(want) {
-		t.Error("docs/broker.schema.json is out of date; run: go test ./internal/config -update")
+		t.Errorf("%s is out of date; run: go test ./internal/config -update", name)
 	}
+}
+
+func TestTheJSONSchemaFollowsTheTypes(t *testing.T) {
+	schema := schemaOf(reflect.ValueOf(Defaults()), `doc:"An osb-proxy broker file."`)
+	schema.Draft = "http://json-schema.org/draft-07/schema#"
+	keepInStep(t, "docs/broker.schema.json", schema)
+}
+
+func TestTheChartsSchemaFollowsTheTypes(t *testing.T) {
+	const name = "charts/osb-proxy/values.schema.json"
+	broker := schemaOf(reflect.ValueOf(Defaults()), `doc:"A broker file, less its name and plus its registration."`)
+	delete(broker.Properties, "name")
+	broker.Required, broker.Properties["mount"].Default = []string{"url"}, nil
+	broker.Properties["registration"] = &jsonSchema{Ref: "#/definitions/registration"}
+
+	text, err := os.ReadFile(filepath.Join(rig.Root(), name))
+	rig.Must(t, err)
+	var values, definitions map[string]json.RawMessage
+	rig.Must(t, json.Unmarshal(text, &values))
+	rig.Must(t, json.Unmarshal(values["definitions"], &definitions))
+	definitions["broker"], _ = json.Marshal(broker)
+	values["definitions"], _ = json.Marshal(definitions)
+	keepInStep(t, name, values)
 }
 
 func TestTheReferenceListsEveryKeyWithItsDefault(t *testing.T) {

@@ -1,0 +1,3 @@
+brokers:
+  azure:
+    url: https://osba.osba.svc

@@ -1,0 +1,21 @@
+{{- if not .Values.brokers }}
+{{- fail "there is no broker to serve: pass --set brokers.NAME.url=URL" }}
+{{- end }}
+{{- $mounts := dict }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "osb-proxy.metadata" . | nindent 2 }}
+data:
+  {{- range $name, $broker := .Values.brokers }}
+  {{- $mount := include "osb-proxy.mount" (list $name $broker) | default "/" }}
+  {{- if hasKey $mounts $mount }}
+  {{- fail (printf "brokers %s and %s are both mounted at %s" (get $mounts $mount) $name $mount) }}
+  {{- end }}
+  {{- $_ := set $mounts $mount $name }}
+  {{- if and (dig "auth" "broker" "" $broker) (not (dig "auth" "clients" "" $broker)) }}
+  {{- fail (printf "brokers.%s.auth.broker needs auth.clients; otherwise anyone who reaches the proxy acts with the broker's credentials" $name) }}
+  {{- end }}
+  {{ $name }}.yaml: |
+    {{- set (set (omit $broker "registration") "name" $name) "mount" $mount | toYaml | nindent 4 }}
+  {{- end }}

@@ -1,0 +1,121 @@
+{{- $shared := .Values.postgres.existingSecret }}
+{{- $replicated := gt (int .Values.replicaCount) 1 }}
+{{- if and $replicated (not $shared) }}
+{{- fail "the embedded store is for one replica: set postgres.existingSecret, or replicaCount to 1" }}
+{{- end }}
+{{- if and $shared (not .Values.fingerprintKey.existingSecret) }}
+{{- fail "postgres needs fingerprintKey.existingSecret, a Secret that outlives the release; see docs/kubernetes.md" }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "osb-proxy.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicaCount }}
+  # The embedded store takes one process at a time, so its pod ends before the next starts.
+  strategy:
+    {{- if $shared }}
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- else }}
+    type: Recreate
+    {{- end }}
+  selector:
+    matchLabels:
+      {{- include "osb-proxy.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "osb-proxy.labels" . | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
+    spec:
+      {{- include "osb-proxy.pod" . | nindent 6 }}
+      terminationGracePeriodSeconds: {{ add .Values.drain.delaySeconds .Values.drain.timeoutSeconds 10 }}
+      {{- if .Values.affinity }}
+      affinity: {{ toJson .Values.affinity }}
+      {{- else if $replicated }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "osb-proxy.selector" . | nindent 20 }}
+      {{- end }}
+      containers:
+        - name: osb-proxy
+          {{- include "osb-proxy.container" . | nindent 10 }}
+          args:
+            - serve
+            - --config=/etc/osb-proxy/brokers
+            - --listen=:8080
+            - --metrics-listen=:8081
+            - --drain-delay={{ .Values.drain.delaySeconds }}s
+            - --drain-timeout={{ .Values.drain.timeoutSeconds }}s
+            {{- if .Values.tls.existingSecret }}
+            - --tls-cert-file=/etc/osb-proxy/tls/tls.crt
+            - --tls-key-file=/etc/osb-proxy/tls/tls.key
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          # The store is named in the environment, so that commands run with kubectl exec need no flags.
+          env:
+            {{- if $shared }}
+            - {name: OSB_PROXY_POSTGRES_URL_FILE, value: "/etc/osb-proxy/postgres/{{ .Values.postgres.key }}"}
+            {{- else }}
+            - {name: OSB_PROXY_DATA_DIR, value: /data}
+            {{- end }}
+            {{- if .Values.fingerprintKey.existingSecret }}
+            - {name: OSB_PROXY_KEY_FILE, value: "/etc/osb-proxy/key/{{ .Values.fingerprintKey.key }}"}
+            {{- end }}
+            {{- with .Values.goMemoryLimit }}
+            - {name: GOMEMLIMIT, value: {{ quote . }}}
+            {{- end }}
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
+          ports:
+            - {name: osb, containerPort: 8080}
+            - {name: metrics, containerPort: 8081}
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 1
+            failureThreshold: 150 # A replica may wait two minutes for another's migration.
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+          {{- /* Each is a volume's name, its path, and its Secret. */}}
+          {{- $secrets := list }}
+          {{- range $name, $secret := dict "postgres" $shared "key" .Values.fingerprintKey.existingSecret "tls" .Values.tls.existingSecret }}
+          {{- if $secret }}{{ $secrets = append $secrets (list $name (print "/etc/osb-proxy/" $name) $secret) }}{{ end }}
+          {{- end }}
+          {{- range $i, $secret := .Values.secrets }}
+          {{- $secrets = append $secrets (list (print "secret-" $i) (print "/secrets/" $secret) $secret) }}
+          {{- end }}
+          volumeMounts:
+            - {name: brokers, mountPath: /etc/osb-proxy/brokers, readOnly: true}
+            {{- if not $shared }}
+            - {name: data, mountPath: /data}
+            {{- end }}
+            {{- range $secrets }}
+            - {name: {{ first . }}, mountPath: {{ index . 1 | quote }}, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: brokers
+          configMap: {name: {{ include "osb-proxy.name" . }}}
+        {{- if not $shared }}
+        - name: data
+          persistentVolumeClaim: {claimName: {{ .Values.persistence.existingClaim | default (include "osb-proxy.name" .) | quote }}}
+        {{- end }}
+        {{- range $secrets }}
+        - name: {{ first . }}
+          secret: {secretName: {{ last . | quote }}, defaultMode: 288} # 0440
+        {{- end }}

@@ -1,0 +1,106 @@
+# No image is published. Build one from the Dockerfile and push it where the cluster can pull it.
+image:
+  repository: osb-proxy
+  tag: "" # Default: the chart's appVersion.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# At least one. Each key is a broker's name, and its value that broker's file (docs/configuration.md),
+# except that mount defaults to /<name>. Changes are picked up without a restart.
+brokers: {}
+#  azure:
+#    url: https://osba.osba.svc
+#    tls: {ca_file: /secrets/osba-ca/ca.crt}
+#    # Only for a broker that is not registered yet. Uninstalling the chart leaves it in place.
+#    registration:
+#      enabled: true
+#      kind: ClusterServiceBroker # Or ServiceBroker.
+#      name: azure                # Default: the broker's name.
+#      namespace: shop            # Of a ServiceBroker. Default: the release's.
+#      authSecret: {name: osba-auth, namespace: osba, type: basic} # Or bearer.
+#      caBundle: ""               # PEM, for the proxy's certificate.
+
+# Existing Secrets to mount. Key KEY of Secret NAME is the file /secrets/NAME/KEY.
+secrets: []
+
+# More than one needs postgres.
+replicaCount: 1
+
+# The embedded store and its fingerprint key. The claim is kept when the release is uninstalled.
+persistence:
+  existingClaim: ""
+  storageClass: "" # Default: the cluster's.
+  size: 1Gi
+
+# An existing Secret with a PostgreSQL URL. It replaces the volume.
+postgres:
+  existingSecret: ""
+  key: url
+
+# An existing Secret with the fingerprint key; required with postgres. The chart never makes one,
+# because rendering it again would make another.
+fingerprintKey:
+  existingSecret: ""
+  key: key
+
+# An existing kubernetes.io/tls Secret, to serve OSB traffic over TLS.
+tls:
+  existingSecret: ""
+  caKey: ca.crt # What `helm test` trusts. For a self-signed certificate, use tls.crt.
+
+service:
+  port: 8080
+  metricsPort: 8081
+
+# The pod's grace period is both of these and 10 s more.
+drain:
+  delaySeconds: 5
+  timeoutSeconds: 60
+
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 256Mi}
+goMemoryLimit: 200MiB # Keep it below the memory limit.
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+
+# Made when replicaCount is more than one.
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+networkPolicy:
+  enabled: false
+  # Who may send OSB traffic, besides `helm test`, and who may scrape. An empty list is nobody.
+  from:
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: catalog}}
+  metricsFrom:
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
+
+# These two need the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
+extraArgs: []
+extraEnv: [] # Such as HTTPS_PROXY or OTEL_EXPORTER_OTLP_ENDPOINT.
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {} # Default with replicas: prefer separate nodes.
+priorityClassName: ""
