@@ -3,7 +3,6 @@ version: "2"
 linters:
   default: standard
   enable:
-    - bodyclose
     - containedctx
     - copyloopvar
     - durationcheck
@@ -22,6 +21,8 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    gosec:
+      excludes: [G104] # errcheck does this, and knows which writers cannot fail.
     nolintlint:
       require-explanation: true
       require-specific: true

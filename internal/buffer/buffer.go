@@ -15,7 +15,10 @@ import (
 const (
 	minSize   = 1 << 10
 	maxPooled = 1 << 20
-	// smallSize is as much as a body may take before it has shown that it is large.
+	// freeSize is held outside any budget. It is no more than a connection costs anyway, and it
+	// means that ordinary requests and answers never wait for memory.
+	freeSize = 8 << 10
+	// smallSize is the most that a small body takes.
 	smallSize = 64 << 10
 	maxWait   = 10 * time.Second
 )
@@ -43,7 +46,7 @@ func Get(size int) *Buffer {
 	if size > maxPooled {
 		return &Buffer{Bytes: make([]byte, 0, size)}
 	}
-	class := bits.Len(uint(max(size, minSize) - 1)) //nolint:gosec // Positive.
+	class := bits.Len(uint(max(size, minSize) - 1))
 	if b, ok := pools[class].Get().(*Buffer); ok {
 		return b
 	}
@@ -58,23 +61,32 @@ func (b *Buffer) Release() {
 	b.Abandon()
 	if size := cap(b.Bytes); size <= maxPooled && size&(size-1) == 0 {
 		b.Bytes = b.Bytes[:0]
-		pools[bits.Len(uint(size-1))].Put(b) //nolint:gosec // Positive.
+		pools[bits.Len(uint(size-1))].Put(b)
 	}
 }
 
 // Abandon ends the loan of a buffer whose bytes may still be in use, and leaves it to the collector.
 func (b *Buffer) Abandon() {
-	if b == nil {
-		return
+	if b != nil {
+		b.keep(0)
+		b.budget = nil
+	}
+}
+
+// keep gives back what is reserved beyond size.
+func (b *Buffer) keep(size int64) {
+	small, large := min(b.small, size), min(b.large, size)
+	if large > 0 {
+		small = 0
 	}
 	for budget := b.budget; budget != nil; budget = budget.parent {
-		budget.release(b.small, b.large)
+		budget.release(b.small-small, b.large-large)
 	}
-	b.budget, b.small, b.large = nil, 0, 0
+	b.small, b.large = small, large
 }
 
 // Budget bounds the bytes that are buffered at once. Small and large bodies have separate
-// allowances, so that a few large ones cannot hold up ordinary requests.
+// allowances, so that a few large ones cannot hold up all others.
 type Budget struct {
 	small, large *semaphore.Weighted
 	parent       *Budget
@@ -97,7 +109,7 @@ func (b *Budget) release(small, large int64) {
 
 // acquire takes from one of the two allowances, here and in every parent.
 func (b *Budget) acquire(ctx context.Context, small, large int64) error {
-	if b == nil {
+	if b == nil || small+large == 0 {
 		return nil
 	}
 	allowance := b.small
@@ -128,14 +140,10 @@ func (b *Budget) Read(ctx context.Context, r io.Reader, length int64, limit int)
 	most, size := limit+1, minSize
 	if length >= 0 {
 		most = int(length) + 1
-		size = min(most, smallSize)
-	}
-	small := int64(max(min(most, smallSize), minSize))
-	if err := b.acquire(ctx, small, 0); err != nil {
-		return Get(0), err
+		size = min(most, freeSize)
 	}
 	buf := Get(size)
-	buf.budget, buf.small = b, small
+	buf.budget = b
 	for {
 		if len(buf.Bytes) == cap(buf.Bytes) {
 			var err error
@@ -148,6 +156,7 @@ func (b *Budget) Read(ctx context.Context, r io.Reader, length int64, limit int)
 		case len(buf.Bytes) >= most:
 			return buf, ErrTooLarge
 		case err == io.EOF:
+			buf.keep(int64(cap(buf.Bytes)))
 			return buf, nil
 		case err != nil:
 			return buf, err
@@ -155,18 +164,22 @@ func (b *Budget) Read(ctx context.Context, r io.Reader, length int64, limit int)
 	}
 }
 
-// grow reserves all that a large body can need in one step; taking it bit by bit could deadlock.
+// grow reserves all that a body can need from an allowance in one step; taking it bit by bit could deadlock.
 func (b *Buffer) grow(ctx context.Context, most int, declared bool) (*Buffer, error) {
 	size := 4 * cap(b.Bytes)
 	if declared || size >= most-1 {
 		size = most
 	}
+	var small, large int64
 	if size > smallSize && b.large == 0 {
-		if err := b.budget.acquire(ctx, 0, int64(most-1)); err != nil {
-			return b, err
-		}
-		b.large = int64(most - 1)
+		large = int64(most - 1)
+	} else if size > freeSize && b.small+b.large == 0 {
+		small = int64(min(most, smallSize))
 	}
+	if err := b.budget.acquire(ctx, small, large); err != nil {
+		return b, err
+	}
+	b.small, b.large = b.small+small, b.large+large
 	bigger := Get(size)
 	bigger.Bytes = append(bigger.Bytes, b.Bytes...)
 	bigger.budget, bigger.small, bigger.large, b.budget = b.budget, b.small, b.large, nil

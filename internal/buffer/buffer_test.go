@@ -33,7 +33,7 @@ func TestLargeBodiesWaitAndSmallOnesDoNot(t *testing.T) {
 			return budget.Read(t.Context(), strings.NewReader(strings.Repeat("x", size)), int64(size), 1<<20)
 		}
 		held, _ := read(1 << 20)
-		if _, err := read(400); err != nil {
+		if _, err := read(40_000); err != nil {
 			t.Errorf("a small body: %v", err)
 		}
 		if _, err := read(1 << 19); !errors.Is(err, ErrFull) {
@@ -42,6 +42,21 @@ func TestLargeBodiesWaitAndSmallOnesDoNot(t *testing.T) {
 		go held.Release()
 		if _, err := read(1 << 19); err != nil {
 			t.Errorf("once there is room: %v", err)
+		}
+	})
+}
+
+func TestABodyOfUnknownLengthHoldsOnlyWhatItUses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		budget := NewBudget(nil, 1<<20, 12<<20)
+		for size, count := range map[int]int{21: 1000, 10_000: 30, 70_000: 30} {
+			for range count {
+				buf, err := budget.Read(t.Context(), strings.NewReader(strings.Repeat("x", size)), -1, 4<<20)
+				if err != nil {
+					t.Fatalf("%d bytes: %v", size, err)
+				}
+				defer buf.Release()
+			}
 		}
 	})
 }

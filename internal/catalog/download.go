@@ -30,7 +30,7 @@ func Download(ctx context.Context, b *config.Broker, apiVersion string) (*schema
 	req.Header.Set(osb.HeaderVersion, apiVersion)
 	transport := upstream.New(b, nil)
 	defer transport.CloseIdle()
-	resp, err := transport.RoundTrip(req) //nolint:bodyclose // Discarded below.
+	resp, err := transport.RoundTrip(req)
 	if err != nil {
 		return nil, fmt.Errorf("no answer from the broker: %w", err)
 	}

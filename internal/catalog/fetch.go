@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"net/http"
+	"slices"
 
 	"osb-proxy/internal/osb"
 	"osb-proxy/internal/retry"
@@ -19,6 +20,12 @@ type Fetcher struct {
 	Next   http.RoundTripper
 	// Lifetime ends requests that nobody waits for any more.
 	Lifetime context.Context //nolint:containedctx // It outlives each caller's.
+}
+
+// aboutTheCaller is the statuses that a request with other credentials or headers might not get.
+var aboutTheCaller = []int{
+	http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotAcceptable,
+	http.StatusPreconditionFailed, http.StatusRequestHeaderFieldsTooLarge,
 }
 
 // fetched is an answer that several callers can each have a copy of.
@@ -47,7 +54,7 @@ func (f Fetcher) fetch(req *http.Request) (fetched, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(req.Context()), fetchTimeout)
 	defer cancel()
 	defer context.AfterFunc(f.Lifetime, cancel)()
-	resp, err := f.Next.RoundTrip(req.WithContext(ctx)) //nolint:bodyclose // Discarded below.
+	resp, err := f.Next.RoundTrip(req.WithContext(ctx))
 	defer upstream.Discard(resp)
 	known := f.Cache.Get(f.Prefix)
 	if err == nil && resp.StatusCode == http.StatusOK {
@@ -56,10 +63,10 @@ func (f Fetcher) fetch(req *http.Request) (fetched, error) {
 	switch {
 	case Down(resp, err):
 		f.Cache.update(f.Prefix, func(*Copy) Result { return Failed })
-	case resp.StatusCode == http.StatusNotFound:
-		f.Cache.update(f.Prefix, func(*Copy) Result { return Missing })
+	case slices.Contains(aboutTheCaller, resp.StatusCode):
+		known = nil // It uses up nobody else's allowance.
 	case resp.StatusCode != http.StatusOK:
-		known = nil // An answer about this caller uses up nobody else's allowance.
+		f.Cache.update(f.Prefix, func(*Copy) Result { return Missing })
 	}
 	if known != nil {
 		known.refetch.Allow()

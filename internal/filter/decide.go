@@ -27,6 +27,8 @@ type Input struct {
 	CorrectPlan bool
 	// Rejected is true once the broker has answered 400 to this update.
 	Rejected bool
+	// Unfilled leaves plan_id out after all, because the broker has turned down the one that was filled in.
+	Unfilled bool
 	// Observe works out After for the request as it came, since that is what will be sent.
 	Observe bool
 }
@@ -51,12 +53,12 @@ func Decide(in Input) Decision {
 		d.PlanSource = FromNowhere
 	}
 	d.movesPlan = r.PlanID != "" && r.PlanID != d.Plan
-	d.PlanFilled = r.PlanID == "" && d.Plan != "" && in.Policy.FillPlan
+	d.PlanFilled = r.PlanID == "" && d.Plan != "" && in.Policy.FillPlan && !in.Unfilled
 	d.root = d.plans()
 
 	d.members = make([]outcome, len(r.Parameters))
 	for i, parameter := range r.Parameters {
-		d.members[i] = d.judge(d.root, parameter, position{index: -1, label: parameter.Name}, d.earlier(parameter))
+		d.members[i] = d.judge(d.root, parameter, position{index: -1}, d.earlier(parameter))
 	}
 	if d.Has(unverifiedStrip) && !d.Has(refusal) && !d.letsSomethingThrough() {
 		d.keepIntact()
@@ -76,6 +78,8 @@ type decider struct {
 	walk    schema.Walk
 	root    plans
 	members []outcome // One for each top-level parameter.
+
+	children, nestedBytes int // How much has been looked at inside values.
 }
 
 // outcome is what became of one member or item.
@@ -112,21 +116,24 @@ func (d *decider) plans() plans {
 
 // position is where a value lies in the parameters.
 type position struct {
-	parent *position
+	inside bool
+	parent string // The path of what it lies inside.
 	name   string
 	index  int    // Negative for an object member.
-	label  string // Its name in the record.
 	top    string // The Name of its findings.
 }
 
-func (p *position) path() string {
+// maxPath bounds a path, which callers can make long and which every finding under it repeats.
+const maxPath = 256
+
+func (p position) path() string {
 	switch {
-	case p.parent == nil:
-		return p.name
 	case p.index >= 0:
-		return p.parent.path() + "[" + strconv.Itoa(p.index) + "]"
+		return osb.Clip(p.parent+"["+strconv.Itoa(p.index)+"]", maxPath)
+	case p.inside:
+		return osb.Clip(p.parent+"."+osb.Clip(p.name, maxPath), maxPath)
 	}
-	return p.parent.path() + "." + p.name
+	return osb.Clip(p.name, maxPath)
 }
 
 // earlier is what the record says about the value that a position had.
@@ -170,7 +177,7 @@ func (d *decider) compare(v osb.Value, was earlier, fallback []byte) Change {
 func (d *decider) judge(parent plans, v osb.Value, at position, was earlier) outcome {
 	ps := parent.child(&d.walk, v.Name, at.index, make([]place, 0, 2))
 	s := ps.standing()
-	if at.name = v.Name; at.parent == nil && s.named {
+	if at.name = v.Name; !at.inside && s.named {
 		at.top = v.Name
 	}
 	if at.index >= 0 {
@@ -204,7 +211,8 @@ func (d *decider) judge(parent plans, v osb.Value, at position, was earlier) out
 		d.Findings, out = d.Findings[:first], outcome{stripped: true, empty: true, change: out.change}
 	}
 	unproven := out.change == Unverified || out.change == Changed && was.settled == "" && was.value.Certainty == record.Assumed
-	if at.parent == nil && d.Plan != "" && unproven && !out.typo && ps.places[0].Reason == schema.ReasonClosed {
+	d.Unproven = d.Unproven || unproven
+	if !at.inside && d.Plan != "" && unproven && !out.typo && ps.places[0].Reason == schema.ReasonClosed {
 		d.Probeable = append(d.Probeable, v)
 	}
 	d.Findings = append(d.Findings, f)
@@ -226,18 +234,30 @@ func (d *decider) action(s standing, change Change) Action {
 	return cmp.Or(row.unverified, d.Policy.OnUnverified)
 }
 
+// Bounds on looking inside the values of one request. What lies beyond them is forwarded.
+const (
+	maxChildren    = 50_000
+	maxNestedBytes = 4 * osb.MaxBodyBytes
+)
+
 func (d *decider) judgeInside(ps plans, v osb.Value, at position, was earlier, out *outcome) {
+	if d.nestedBytes += len(v.Raw); d.nestedBytes > maxNestedBytes {
+		return
+	}
 	children, _ := v.Children()
-	gone := make([]bool, len(children))
+	if d.children += len(children); d.children > maxChildren {
+		return
+	}
+	gone, path := make([]bool, len(children)), at.path()
 	out.empty = len(children) > 0
 	for i, child := range children {
-		childAt := position{parent: &at, index: -1, top: at.top, label: d.Printer.ChildLabel(v, child, i)}
+		childAt, label := position{inside: true, parent: path, index: -1, top: at.top}, d.Printer.ChildLabel(v, child, i)
 		if v.IsArray() {
 			childAt.index = i
 		}
 		childWas := earlier{absent: was.absent}
 		if was.value != nil {
-			childWas = earlierIn(was.value.Inside, childAt.label)
+			childWas = earlierIn(was.value.Inside, label)
 		}
 		if out.change.Same() {
 			childWas.settled = out.change
@@ -246,7 +266,7 @@ func (d *decider) judgeInside(ps plans, v osb.Value, at position, was earlier, o
 		gone[i], out.empty = inner.stripped, out.empty && inner.empty
 		out.edits = append(out.edits, inner.edits...)
 		if inner.stripped || inner.typo || len(inner.notes) > 0 {
-			out.notes = append(out.notes, note{childAt.label, child, childWas.value, inner})
+			out.notes = append(out.notes, note{label, child, childWas.value, inner})
 		}
 	}
 	out.edits.Remove(children, func(i int) bool { return gone[i] })

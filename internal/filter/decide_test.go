@@ -249,3 +249,15 @@ func TestParsePath(t *testing.T) {
 		expect(t, text+" "+fmt.Sprint(path), text+" "+want)
 	}
 }
+
+func TestFindingsCannotOutgrowTheRequest(t *testing.T) {
+	i := provision(t, gen.Catalog(`{"properties":{"m":{}}}`, `{"properties":{"m":{"additionalProperties":`+inner+`}}}`), DefaultPolicy(), `{}`)
+	members := gen.Object{}
+	for n := range 30_000 {
+		members[fmt.Sprint(n)] = 0
+	}
+	d, _ := i.send(gen.Text(gen.Object{"service_id": "s", "parameters": gen.Object{"m": gen.Object{strings.Repeat("k", 50_000): members, "z": members}}}))
+	if len(d.Findings) == 0 || len(d.Findings) > maxChildren || d.Has(func(f Finding) bool { return len(f.Path) > 2*maxPath }) {
+		t.Errorf("%d findings", len(d.Findings))
+	}
+}

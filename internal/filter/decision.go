@@ -79,6 +79,8 @@ type Decision struct {
 	After record.State
 	// Forwarded names the top-level parameters that reach the broker.
 	Forwarded []string
+	// Unproven is true if a finding rests on an earlier value that is unknown or only assumed.
+	Unproven bool
 	// Probeable is the top-level parameters whose earlier value is not proven and which the
 	// current plan's own update schema rejects, so that sending them cannot change anything.
 	Probeable []osb.Value
@@ -113,6 +115,7 @@ func (d *Decision) Paths(action Action) []string {
 
 // Refusal is the answer to a refused update. It names paths, never values.
 func (d *Decision) Refusal() *osb.Error {
+	const maxNamed = 100 // Platforms store the description in the instance's status.
 	byChange := map[Change][]string{}
 	for _, f := range d.Findings {
 		if f.Action == Refuse {
@@ -130,6 +133,9 @@ func (d *Decision) Refusal() *osb.Error {
 			"or ask the operator to run osb-proxy adopt."},
 	} {
 		if paths := byChange[sentence.change]; len(paths) > 0 {
+			if more := len(paths) - maxNamed; more > 0 {
+				paths = append(paths[:maxNamed], fmt.Sprintf("and %d more", more))
+			}
 			text += fmt.Sprintf(sentence.format, strings.Join(paths, ", "))
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -243,4 +244,12 @@ func unquote(quoted []byte) string {
 	}
 	text, _ := jsontext.AppendUnquote(nil, quoted) // The decoder has validated it.
 	return string(text)
+}
+
+// Clip bounds text that a caller chose, for a log or a message.
+func Clip(text string, limit int) string {
+	if len(text) > limit {
+		return strings.ToValidUTF8(text[:limit], "") + "..."
+	}
+	return text
 }

@@ -39,14 +39,10 @@ func (u *update) advice() string {
 
 // mayBeTold reports whether the caller may learn from the record. A 400 can come before authentication.
 func (u *update) mayBeTold() bool {
-	if u.trusted() {
-		return true
-	}
-	err := u.vouch()
-	if rejection, ok := errors.AsType[relay](err); ok {
+	if rejection, ok := errors.AsType[relay](u.screen()); ok {
 		upstream.Discard(rejection.resp)
 	}
-	return err == nil
+	return u.trusted()
 }
 
 // planName returns the name that users know a plan by or, failing that, its id.

@@ -36,7 +36,7 @@ type memory struct {
 	current           atomic.Pointer[broker]
 	catalogs          *catalog.Cache
 	limit             *retry.Limit
-	accepted          acceptedCredentials
+	standings         standings
 	requests, answers *buffer.Budget
 }
 

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"context"
 	"net/http"
 	"time"
 
@@ -11,12 +10,8 @@ import (
 	"osb-proxy/internal/upstream"
 )
 
-const (
-	// briefWait is how long a request waits for a catalog that it can do without.
-	briefWait = 2 * time.Second
-	// refusalAge is the oldest that a catalog should be when it is the ground for a refusal.
-	refusalAge = 10 * time.Second
-)
+// refusalAge is the oldest that a catalog should be when it is the ground for a refusal.
+const refusalAge = 10 * time.Second
 
 var errNoCatalog = osb.Unavailable("CatalogUnavailable",
 	"osb-proxy cannot read the broker's catalog, which this update depends on. The update was not sent; try again.")
@@ -43,17 +38,11 @@ func (x *exchange) knownCatalog() *schema.Catalog {
 }
 
 func (x *exchange) askCatalog(patient bool) (*http.Response, error) {
-	ctx := x.ctx
-	if !patient {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, briefWait)
-		defer cancel()
-	}
 	b := x.broker
-	return x.send(ctx, outgoing{
+	return x.ask(outgoing{
 		method: http.MethodGet, path: x.route.CatalogPath(), header: x.ownHeader(),
 		via: catalog.Fetcher{Cache: b.catalogs, Prefix: x.route.Prefix, Next: b.once, Lifetime: b.proxy.lifetime},
-	}, new(x.terms(patient)))
+	}, patient)
 }
 
 // catalogFor returns the catalog to decide an update with, which may be nil. It fetches one if there

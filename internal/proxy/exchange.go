@@ -29,6 +29,8 @@ type exchange struct {
 	profile *profile.Profile
 	// credential is a hash of the caller's Authorization header and path prefix.
 	credential uint64
+	// screened and vouched are true once the broker has been asked about the caller, and has said yes.
+	screened, vouched bool
 
 	start time.Time
 	// away is the time spent on transfers, the broker and backoff.
@@ -65,7 +67,7 @@ func (b *broker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	span := x.startSpan()
 
-	resp, err := x.handle() //nolint:bodyclose // respond closes it.
+	resp, err := x.handle() // respond closes it.
 	x.release(x.body)
 	overhead := time.Since(x.start) - x.away
 	status, complete := x.respond(w, resp, err)

@@ -29,7 +29,7 @@ func (u *update) wantsFetch() bool {
 	if service := u.service(); u.fetched || u.recordErr != nil || service == nil || !service.Retrievable {
 		return false
 	}
-	return d.Has(unverified) || d.Plan == "" && (r.PlanID == "" || len(r.Parameters) > 0)
+	return d.Unproven || d.Plan == "" && (r.PlanID == "" || len(r.Parameters) > 0)
 }
 
 func (u *update) wantsProbes() bool {
@@ -80,14 +80,14 @@ func (u *update) fetch() error {
 	}
 	// An update that would pass as it is must not fail, or wait long, for want of this answer.
 	d := &u.decision
-	depends := d.Plan == "" && u.in.Request.PlanID == "" && u.broker.Policy.FillPlan ||
-		d.Has(func(f filter.Finding) bool { return unverified(f) && f.Class == schema.Forbidden.String() })
-	resp, err := u.send(u.ctx, outgoing{method: http.MethodGet, path: u.route.Resource, header: header}, new(u.terms(depends)))
+	guardsChange := d.Has(func(f filter.Finding) bool { return unverified(f) && f.Class == schema.Forbidden.String() })
+	depends := guardsChange || d.Plan == "" && u.in.Request.PlanID == "" && u.broker.Policy.FillPlan
+	resp, err := u.ask(outgoing{method: http.MethodGet, path: u.route.Resource, header: header}, depends)
 	defer upstream.Discard(resp)
 	switch code := status(resp); {
 	case depends && code == http.StatusUnprocessableEntity:
 		return errBusy
-	case depends && retry.Passing(resp, err):
+	case depends && retry.Passing(resp, err), guardsChange && code == http.StatusInternalServerError:
 		return errUnlearned
 	case code != http.StatusOK:
 		return nil

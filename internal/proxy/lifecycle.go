@@ -22,20 +22,6 @@ func newOperation(after record.State) record.Operation {
 
 func forget(*record.Record) *record.Record { return nil }
 
-// mayWrite keeps a stranger from touching a record: before a write that the broker has not called
-// for yet, credentials that it has not been seen to accept are tried on a poll.
-func (x *exchange) mayWrite() error {
-	if x.trusted() || x.broker.Observe {
-		return nil
-	}
-	resp, _ := x.askState(x.profile.PollTokens[0], false) // If it fails, so will the request.
-	if status(resp) == http.StatusUnauthorized {
-		return relay{resp}
-	}
-	upstream.Discard(resp)
-	return nil
-}
-
 // mayHaveLanded reports whether the broker may have acted on a request that it did not accept.
 // A caller follows a redirect on its own, perhaps around the proxy.
 func (x *exchange) mayHaveLanded(resp *http.Response) bool {
@@ -75,9 +61,12 @@ func (x *exchange) provision() (*http.Response, error) {
 	// A record may be left from an instance that was deleted behind the proxy's back.
 	stale, storeErr := x.ledger().Get(x.ctx, x.key)
 	if stale != nil {
-		if err := x.mayWrite(); err != nil {
+		if err := x.screen(); err != nil {
 			return nil, err
 		}
+	}
+	noted := stale != nil && x.trusted()
+	if noted {
 		storeErr = x.ledger().Write(x.ctx, x.key, func(r *record.Record) *record.Record { return r.Begin(service, op, stale) })
 	}
 
@@ -103,7 +92,7 @@ func (x *exchange) provision() (*http.Response, error) {
 		}
 	case storeErr != nil && x.mayHaveLanded(resp) && x.trusted():
 		x.ledger().Owe(x.key, forget)
-	case stale != nil:
+	case noted:
 		x.ledger().Record(x.ctx, x.key, x.outcome(op, resp))
 	}
 	return resp, err

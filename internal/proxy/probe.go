@@ -63,7 +63,7 @@ func (u *update) probePlan() (string, error) {
 		}
 	}
 	for _, plan := range candidates {
-		if code, err := u.ask(plan, nil); err != nil || code != http.StatusConflict {
+		if code, err := u.sendProbe(plan, nil); err != nil || code != http.StatusConflict {
 			return plan, err
 		}
 	}
@@ -72,7 +72,7 @@ func (u *update) probePlan() (string, error) {
 
 // probeValues asks about all values at once and, only if some differ, about each.
 func (u *update) probeValues(values []osb.Value) (same []osb.Value, differs []string, err error) {
-	code, err := u.ask(u.decision.Plan, values)
+	code, err := u.sendProbe(u.decision.Plan, values)
 	switch {
 	case err != nil:
 		return nil, nil, err
@@ -106,8 +106,8 @@ type probeBody struct {
 	Parameters map[string]jsontext.Value `json:"parameters,omitempty"`
 }
 
-// ask sends a probe. It returns the answer's status if that is a success, 409 or, for values, 400.
-func (u *update) ask(plan string, values []osb.Value) (int, error) {
+// sendProbe returns the answer's status if that is a success, 409 or, for values, 400.
+func (u *update) sendProbe(plan string, values []osb.Value) (int, error) {
 	probe := probeBody{ServiceID: u.in.Request.ServiceID, Parameters: map[string]jsontext.Value{}}
 	probe.Previous.PlanID = plan
 	for _, v := range values {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -24,13 +23,7 @@ const (
 	maxFindings = 100
 )
 
-// clip bounds text that a caller chose.
-func clip(text string) string {
-	if len(text) > maxText {
-		return strings.ToValidUTF8(text[:maxText], "") + "..."
-	}
-	return text
-}
+func clip(text string) string { return osb.Clip(text, maxText) }
 
 // report is the account of one update that the log, the metrics and the history all get.
 // It holds names and ids, never a value or anything that the broker wrote.
@@ -111,7 +104,7 @@ func (x *exchange) finishReport(status int, err error) {
 	x.broker.metrics.Update(r.outcome, status, r.findings)
 	r.bound()
 	x.broker.log.Info("decision", zap.Inline(r))
-	if x.trusted() && !turnsAway(status) {
+	if x.standing() >= readsCatalog && !turnsAway(status) {
 		x.ledger().Note(x.key, r)
 	}
 }
@@ -123,9 +116,6 @@ func (r *report) bound() {
 		listed := slices.Clone(r.findings)
 		slices.SortStableFunc(listed, func(a, b filter.Finding) int { return rank(a) - rank(b) })
 		r.findings, r.unlisted = slices.Clone(listed[:maxFindings]), len(listed)-maxFindings
-	}
-	for i := range r.findings {
-		r.findings[i].Path = clip(r.findings[i].Path)
 	}
 }
 

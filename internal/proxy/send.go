@@ -46,7 +46,7 @@ type outgoing struct {
 	method, path, query string
 	header              http.Header
 	body                []byte
-	// via makes the single tries; nil means the broker's transport.
+	// via makes the single tries of a catalog fetch; nil means the broker's transport.
 	via http.RoundTripper
 }
 
@@ -81,7 +81,11 @@ func (x *exchange) send(ctx context.Context, out outgoing, call *retry.Call) (*h
 	x.away += time.Since(started)
 
 	if err == nil && call.Known {
-		b.accepted.note(x.credential, resp.StatusCode)
+		earns := usesInstances
+		if out.via != nil || x.route.Operation == osb.GetCatalog {
+			earns = readsCatalog
+		}
+		b.standings.note(x.credential, resp.StatusCode, earns)
 	}
 	if call.Result != "" {
 		b.metrics.Retried(call.Result)
@@ -139,5 +143,19 @@ func (x *exchange) askState(token string, patient bool) (*http.Response, error) 
 	if token != "" {
 		out.query = "operation=" + url.QueryEscape(token)
 	}
-	return x.send(x.ctx, out, new(x.terms(patient)))
+	return x.ask(out, patient)
+}
+
+// briefWait is how long a request waits for an answer that it can do without.
+const briefWait = 2 * time.Second
+
+// ask makes a request of the proxy's own: with retries if it is patient, and otherwise once and briefly.
+func (x *exchange) ask(out outgoing, patient bool) (*http.Response, error) {
+	ctx := x.ctx
+	if !patient {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, briefWait)
+		defer cancel()
+	}
+	return x.send(ctx, out, new(x.terms(patient)))
 }

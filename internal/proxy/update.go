@@ -147,7 +147,7 @@ func (u *update) carryOut() (*http.Response, error) {
 			if upstream.Discard(resp); err != nil {
 				return nil, err
 			}
-		case status(resp) == http.StatusBadRequest && round < maxRounds && u.stripsMoreAfterRejection():
+		case status(resp) == http.StatusBadRequest && round < maxRounds && !u.call.Landed && (u.stripsMore() || u.unfills()):
 			upstream.Discard(resp)
 		default:
 			return resp, err
@@ -155,10 +155,10 @@ func (u *update) carryOut() (*http.Response, error) {
 	}
 }
 
-// stripsMoreAfterRejection revises the decision after a 400, if an omitted parameter whose earlier
+// stripsMore revises the decision after a 400, if an omitted parameter whose earlier
 // value is unknown may have caused it.
-func (u *update) stripsMoreAfterRejection() bool {
-	if u.in.Rejected || u.call.Landed || len(u.decision.Paths(filter.Forward)) == 0 {
+func (u *update) stripsMore() bool {
+	if u.in.Rejected || len(u.decision.Paths(filter.Forward)) == 0 {
 		return false
 	}
 	u.in.Rejected = true
@@ -166,6 +166,20 @@ func (u *update) stripsMoreAfterRejection() bool {
 		return false
 	}
 	u.report.note("the broker answered 400, so the update was sent again without its omitted parameters")
+	u.decide()
+	return true
+}
+
+// unfills revises the decision after a 400, if the plan that was filled in has left the catalog:
+// the broker may take the update as it came.
+func (u *update) unfills() bool {
+	d, service := &u.decision, u.service()
+	plan := service.Plan(d.Plan)
+	if !d.PlanFilled || service == nil || plan != nil && !plan.Withdrawn || u.profile.NeedsPlanID && len(d.Forwarded) > 0 {
+		return false
+	}
+	u.in.Unfilled = true
+	u.report.note("the broker answered 400, so the update was sent again without its plan, which is not in the catalog")
 	u.decide()
 	return true
 }
@@ -207,10 +221,15 @@ func (u *update) settleDecision() error {
 		}
 	}
 	refused := u.decision.Outcome == filter.Refused
-	if !refused && !u.lacksPlan() {
+	switch {
+	case refused || u.lacksPlan():
+	case u.record != nil && len(u.decision.Findings) > 0:
+		return u.screen() // So that a stranger's right guess gets the very answer that a wrong one does.
+	default:
 		return nil
 	}
-	if err := u.vouch(); err != nil {
+	// A refusal would tell a stranger whether a guessed value is right.
+	if err := u.vouch(true); err != nil {
 		return err
 	}
 	if !refused {

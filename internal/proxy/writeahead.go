@@ -8,7 +8,9 @@ import (
 	"osb-proxy/internal/buffer"
 	"osb-proxy/internal/filter"
 	"osb-proxy/internal/ledger"
+	"osb-proxy/internal/osb"
 	"osb-proxy/internal/record"
+	"osb-proxy/internal/upstream"
 )
 
 // errOvertaken reports that another replica changed the record after the decision was made.
@@ -26,12 +28,12 @@ func (u *update) sendNoted(body *buffer.Buffer, outcome filter.Outcome) (*http.R
 	}
 	op, basis, service := newOperation(u.decision.After), u.record, u.report.serviceID
 	begin := func(r *record.Record) *record.Record { return r.Begin(service, op, basis) }
-	// With no record there is nothing to get wrong, and a stranger gets to create none.
-	noted, storeErr := basis != nil || u.trusted(), u.recordErr
+	if err := u.checkWriter(); err != nil {
+		return nil, err
+	}
+	// For a caller who may be a stranger, nothing is written until the broker has said yes.
+	noted, storeErr := u.trusted(), u.recordErr
 	if noted && storeErr == nil {
-		if err := u.mayWrite(); err != nil {
-			return nil, err
-		}
 		switch storeErr = u.note(op.ID, begin); {
 		case errors.Is(storeErr, errOvertaken):
 			return nil, storeErr
@@ -40,9 +42,11 @@ func (u *update) sendNoted(body *buffer.Buffer, outcome filter.Outcome) (*http.R
 		}
 	}
 
+	// A broker that saves a plan only when it starts a run also answers 202 about one that is already going.
+	idle := u.decision.MovesPlan() && u.decision.Plan != "" && u.profile.MovesPlanOnlyWithWork && u.idle()
 	resp, err := send()
 	ended := op
-	ended.After.Plan = u.planAfter(resp)
+	ended.After.Plan = u.planAfter(resp, idle)
 	switch end := u.outcome(ended, resp); {
 	case storeErr != nil:
 		u.oweDoubt(resp)
@@ -52,6 +56,27 @@ func (u *update) sendNoted(body *buffer.Buffer, outcome filter.Outcome) (*http.R
 		u.ledger().Record(u.ctx, u.key, func(r *record.Record) *record.Record { return end(begin(r)) })
 	}
 	return resp, err
+}
+
+// checkWriter has the caller vouched for before a record is touched. It insists only if the update
+// cannot safely go unnoted.
+func (u *update) checkWriter() error {
+	switch {
+	case u.record == nil || u.trusted():
+		return nil
+	case !u.broker.Observe && (u.in.Request == nil || u.decision.MustBeRecorded()):
+		return u.vouch(true)
+	}
+	return u.screen()
+}
+
+func (u *update) idle() bool {
+	if u.broker.Observe {
+		return false
+	}
+	resp, err := u.askState(u.profile.PollTokens[0], false)
+	defer upstream.Discard(resp)
+	return err == nil && upstream.Reply(resp).State == osb.Succeeded
 }
 
 // note writes the operation ahead, unless the record is no longer the one that was decided on.
@@ -74,12 +99,12 @@ func (u *update) note(id uint64, begin ledger.Edit) error {
 }
 
 // planAfter returns the plan that the instance is on if the update succeeds, given the broker's answer.
-func (u *update) planAfter(resp *http.Response) string {
+func (u *update) planAfter(resp *http.Response, wasIdle bool) string {
 	d := &u.decision
 	switch {
 	case !d.MovesPlan() || !u.profile.MovesPlanOnlyWithWork || !accepted(resp):
 		return d.After.Plan
-	case u.call.Landed && u.in.Request.PreviousPlanID == "", !u.record.Settled():
+	case u.call.Landed && u.in.Request.PreviousPlanID == "", resp.StatusCode == http.StatusAccepted && !wasIdle:
 		return "" // The answer may be about an earlier try or run.
 	case resp.StatusCode == http.StatusAccepted:
 		return d.After.Plan

@@ -138,7 +138,7 @@ func Passing(resp *http.Response, err error) bool {
 // retryAfter reads seconds or a date.
 func retryAfter(header string) time.Duration {
 	if seconds, err := strconv.ParseUint(header, 10, 31); err == nil || errors.Is(err, strconv.ErrRange) {
-		return time.Duration(seconds) * time.Second //nolint:gosec // It has 31 bits.
+		return time.Duration(seconds) * time.Second
 	}
 	if date, err := http.ParseTime(header); err == nil {
 		return time.Until(date)

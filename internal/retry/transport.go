@@ -104,7 +104,7 @@ type attempts struct {
 }
 
 func (a *attempts) try(req *http.Request) failure {
-	resp, err := a.Next.RoundTrip(req) //nolint:bodyclose // It is kept, and closed when another replaces it.
+	resp, err := a.Next.RoundTrip(req) // It is kept, and closed when another replaces it.
 	a.Tries++
 	f := classify(resp, err)
 	// A 4xx tells the platform that nothing was created, so it would not clean up after a try that landed.
@@ -146,7 +146,7 @@ func (a *attempts) again(f failure) *http.Request {
 		a.Result = Abandoned
 	case cell == no && !a.masked && (f.cause == none || a.Probe && f.cause == Conflict):
 		a.Result = Recovered
-	case cell == no, a.brief == briefTries, a.drops == briefTries && a.drops == a.Tries:
+	case cell == no, a.brief == briefTries, a.Tries == briefTries && a.drops == briefTries:
 		a.Result = Exhausted
 	default:
 		start := time.Now()
@@ -197,7 +197,7 @@ func (a *attempts) wait(atLeast time.Duration) bool {
 // While the poll itself fails, nothing is resent.
 func (a *attempts) idle() bool {
 	for serverErrors := 0; ; {
-		resp, err := a.Next.RoundTrip(a.poll()) //nolint:bodyclose // Discarded below.
+		resp, err := a.Next.RoundTrip(a.poll())
 		f := classify(resp, err)
 		busy := err == nil && upstream.Reply(resp).State == osb.InProgress
 		upstream.Discard(resp)

@@ -30,7 +30,7 @@ func run(ctx context.Context, limit *Limit, broker func(try int) (*http.Response
 	call := &Call{Until: start.Add(window), Known: true}
 	var times []time.Duration
 	req, _ := http.NewRequestWithContext(WithCall(ctx, call), http.MethodPatch, "http://broker.invalid/", nil)
-	resp, _ := Transport{Limit: limit, Next: brokerFunc(func(*http.Request) (*http.Response, error) { //nolint:bodyclose // Discarded.
+	resp, _ := Transport{Limit: limit, Next: brokerFunc(func(*http.Request) (*http.Response, error) {
 		times = append(times, time.Since(start))
 		return broker(len(times))
 	})}.RoundTrip(req)

@@ -39,7 +39,9 @@ type Plan struct {
 	ID, Name string
 	// Updateable is true if the catalog says that instances can leave this plan.
 	Updateable bool
-	rules      func() *planRules
+	// Withdrawn is true if it has left the catalog.
+	Withdrawn bool
+	rules     func() *planRules
 }
 
 type catalogJSON struct {
@@ -107,7 +109,9 @@ func (c *Catalog) KeepWithdrawn(earlier *Catalog) {
 			if service == nil {
 				service = c.add(&Service{ID: old.ID, Name: old.Name, Retrievable: old.Retrievable})
 			}
-			service.add(plan)
+			withdrawn := *plan
+			withdrawn.Withdrawn = true
+			service.add(&withdrawn)
 			kept++
 		}
 	}

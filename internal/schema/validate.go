@@ -13,6 +13,7 @@ import (
 const (
 	maxExpandedSchemas = 5_000      // Subschemas once references are inlined; this also ends loops.
 	maxValidationWork  = 20_000_000 // Those subschemas times the bytes of the value.
+	maxValueBytes      = 64 << 10   // It builds an error of a kilobyte for each item that fails.
 	maxNumberLength    = 400
 	maxExponentDigits  = 3
 )
@@ -77,7 +78,7 @@ func newValidator(doc *document, n *node) (v *validator) {
 
 func (v *validator) violations(raw []byte) (violations []string) {
 	defer func() { _ = recover() }()
-	if v == nil || v.size*len(raw) > maxValidationWork {
+	if v == nil || len(raw) > maxValueBytes || v.size*len(raw) > maxValidationWork {
 		return nil
 	}
 	value, err := decode(raw)

@@ -15,15 +15,19 @@ import (
 
 // Instance is the part of a ServiceInstance that matters here, for cluster and namespaced plans alike.
 type Instance struct {
-	APIVersion string `json:"apiVersion"`
-	Kind       string `json:"kind"`
-	Metadata   struct {
+	typeMeta
+	Metadata struct {
 		Name              string `json:"name"`
 		Namespace         string `json:"namespace"`
 		DeletionTimestamp string `json:"deletionTimestamp"`
 	} `json:"metadata"`
 	Spec   Spec   `json:"spec"`
 	Status Status `json:"status"`
+}
+
+type typeMeta struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
 }
 
 // Spec is what the user asks for.
@@ -237,6 +241,10 @@ func (r *reader) items(dec *jsontext.Decoder) error {
 func (r *reader) object(object []byte, impliedKind string) error {
 	instance := new(Instance)
 	err := json.Unmarshal(object, instance)
+	if err != nil { // Decoding stops at the first mismatch, which in another kind is no error.
+		instance = new(Instance)
+		_ = json.Unmarshal(object, &instance.typeMeta)
+	}
 	if instance.Kind == "" && instance.Spec.ExternalID != "" && instance.Spec.Service() != "" && instance.Spec.Plan() != "" {
 		instance.Kind = impliedKind
 	}

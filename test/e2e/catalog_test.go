@@ -45,12 +45,16 @@ func TestAnUpdateThatDependsOnACatalogThatIsDownGets503(t *testing.T) {
 
 func TestAMissingOrUnreadableCatalogSaysNothing(t *testing.T) {
 	t.Parallel()
-	for _, fault := range []sim.Fault{{Status: http.StatusNotFound}, {Status: http.StatusOK, Body: "<html>"}} {
+	for _, fault := range []sim.Fault{{Status: http.StatusNotFound}, {Status: http.StatusNotImplemented}, {Status: http.StatusOK, Body: "<html>"}} {
 		broker, p := csb(t, "")
 		broker.SetFault(onCatalog(fault))
 		p.Provision("db", rig.Parameters())
 		want(t, p.Update("db", sim.Object{"storage": 2}), http.StatusAccepted)
 		want(t, p.Update("db", secured), http.StatusBadRequest, "data loss")
+		parallel(50, 1, func(int) { p.Update("db", secured) })
+		if n := catalogFetches(broker.Take()); n > 10 {
+			t.Errorf("%d fetches of a catalog that answers %d", n, fault.Status)
+		}
 	}
 }
 
@@ -93,4 +97,16 @@ func TestUnknownPlansCannotHammerTheCatalog(t *testing.T) {
 	if n := catalogFetches(broker.Take()); n == 0 || n > 20 {
 		t.Errorf("%d catalog fetches for 200 updates", n)
 	}
+}
+
+func TestAWithdrawnPlanIsLeftOutIfTheBrokerRejectsIt(t *testing.T) {
+	t.Parallel()
+	broker, p := osba(t, "")
+	p.Provision("db", rig.Parameters())
+	p.Update("db", secured)
+	broker.SetCatalog([]byte(strings.Replace(string(sim.AzureCatalog), p.Plan, "successor", 1)))
+	p.Do(http.MethodGet, "/v2/catalog", "")
+	want(t, p.Update("db", nil), http.StatusOK)
+	want(t, p.Update("db", rig.Parameters("storage", 20)), http.StatusBadRequest, "InvalidPlanId")
+	neverWithoutPlan(t, broker)
 }

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -155,18 +154,7 @@ func (p *proxy) scrape() string {
 
 // metric sums the series of one name that have all of these labels.
 func (p *proxy) metric(name string, labels ...string) float64 {
-	sum := 0.0
-	for line := range strings.Lines(p.scrape()) {
-		matches := strings.HasPrefix(line, name+"{") || strings.HasPrefix(line, name+" ")
-		for _, label := range labels {
-			matches = matches && strings.Contains(line, label)
-		}
-		if matches {
-			value, _ := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64)
-			sum += value
-		}
-	}
-	return sum
+	return rig.Sum(p.scrape(), name, labels...)
 }
 
 // wantMetric waits, since a request is counted just after it is answered.

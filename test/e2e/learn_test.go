@@ -152,3 +152,41 @@ func TestA400GetsAdviceAndKeepsItsBody(t *testing.T) {
 		equal(t, "plan", broker.Instance("db").Plan, p.Plan)
 	}
 }
+
+func TestAFetchThatFailsHidesNoChangeAndAnAssumptionIsChecked(t *testing.T) {
+	t.Parallel()
+	broker, p := csb(t, "")
+	broker.Seed("db", p.Service, p.Plan, rig.Parameters())
+	onFetch := func(status int) {
+		broker.SetFault(func(r sim.Request) (f sim.Fault) {
+			if r.Method == http.MethodGet && strings.HasSuffix(r.Path, "/db") {
+				f.Status = status
+			}
+			return f
+		})
+	}
+	body := rig.Body{Previous: &rig.Previous{Plan: p.Plan}, Parameters: moved}
+	onFetch(http.StatusInternalServerError)
+	want(t, p.Send("db", body), http.StatusServiceUnavailable)
+	onFetch(http.StatusNotFound)
+	want(t, p.Await("db", p.Send("db", body)), http.StatusAccepted) // westus is now assumed.
+	broker.SetFault(nil)
+	want(t, p.Update("db", secured), http.StatusAccepted)
+	want(t, p.Update("db", moved), http.StatusBadRequest, refused)
+}
+
+func TestAnOSBAPlanIsRecordedOnlyIfTheUpdateStartedARun(t *testing.T) {
+	t.Parallel()
+	broker, p := osba(t, "")
+	change := rig.Body{Plan: p.OtherPlan, Parameters: secured}
+	for id, plan := range map[string]string{"idle": p.OtherPlan, "running": ""} {
+		p.Provision(id, rig.Parameters("storage", 10))
+		if broker.Hold(true); id == "running" {
+			p.Send(id, rig.Body{Parameters: secured})
+		}
+		want(t, p.Send(id, change), http.StatusAccepted)
+		broker.Hold(false)
+		p.Poll(id, "updating")
+		equal(t, id, p.recordedPlan(id), plan)
+	}
+}

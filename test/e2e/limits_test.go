@@ -31,7 +31,7 @@ func TestInputPastALimitNeverReachesTheBroker(t *testing.T) {
 			equal(t, "requests at a limit", len(broker.Take(e.method)), 1)
 		}
 	}
-	_, r := raw(t, p.URL, "PATCH "+instancePath+" HTTP/1.1\r\nHost: x\r\nContent-Length: 999999999999\r\n\r\n")
+	r := raw(t, p.URL, "PATCH "+instancePath+" HTTP/1.1\r\nHost: x\r\nContent-Length: 999999999999\r\n\r\n")
 	line, _ := r.ReadString('\n')
 	contains(t, line, "400") // Without waiting for the body.
 }
@@ -66,8 +66,8 @@ func TestOnlySoManyBodiesAreHeldAtOnce(t *testing.T) {
 func TestSlowClientsAreCutOff(t *testing.T) {
 	t.Parallel()
 	broker, p := osba(t, "")
-	_, slowHeader := raw(t, p.URL, "PATCH "+instancePath+" HTTP/1.1\r\nHost: x\r\n")
-	_, slowBody := raw(t, p.URL, "PATCH "+instancePath+" HTTP/1.1\r\nHost: x\r\nContent-Length: 100\r\n\r\n{")
+	slowHeader := raw(t, p.URL, "PATCH "+instancePath+" HTTP/1.1\r\nHost: x\r\n")
+	slowBody := raw(t, p.URL, "PATCH "+instancePath+" HTTP/1.1\r\nHost: x\r\nContent-Length: 100\r\n\r\n{")
 	want(t, p.Provision("other", rig.Parameters()), http.StatusAccepted)
 	_, _ = io.ReadAll(slowHeader) // Both end only when the proxy closes the connection.
 	answer, _ := io.ReadAll(slowBody)

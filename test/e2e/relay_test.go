@@ -51,19 +51,19 @@ func TestEveryEndpointIsRelayedAsIfDirect(t *testing.T) {
 }
 
 // raw sends bytes that Go's client would tidy up.
-func raw(t *testing.T, url, request string) (net.Conn, *bufio.Reader) {
+func raw(t *testing.T, url, request string) *bufio.Reader {
 	t.Helper()
 	conn, err := net.Dial("tcp", strings.TrimPrefix(url, "http://"))
 	rig.Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	_, err = io.WriteString(conn, request)
 	rig.Must(t, err)
-	return conn, bufio.NewReader(conn)
+	return bufio.NewReader(conn)
 }
 
 func rawAnswer(t *testing.T, url, target, headers string) string {
 	t.Helper()
-	_, r := raw(t, url, "DELETE "+target+" HTTP/1.1\r\nHost: x\r\nConnection: close, X-Hop\r\n"+headers+"\r\n")
+	r := raw(t, url, "DELETE "+target+" HTTP/1.1\r\nHost: x\r\nConnection: close, X-Hop\r\n"+headers+"\r\n")
 	answer, _ := io.ReadAll(r)
 	return string(answer)
 }
