@@ -1,0 +1,22 @@
+package rig
+
+import (
+	"strconv"
+	"strings"
+)
+
+// Sum adds up the series in a Prometheus exposition that have this name and hold all of these texts.
+func Sum(exposition, name string, labels ...string) float64 {
+	sum := 0.0
+	for line := range strings.Lines(exposition) {
+		matches := strings.HasPrefix(line, name+"{") || strings.HasPrefix(line, name+" ")
+		for _, label := range labels {
+			matches = matches && strings.Contains(line, label)
+		}
+		if matches {
+			value, _ := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64)
+			sum += value
+		}
+	}
+	return sum
+}
