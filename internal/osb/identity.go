@@ -1,11 +1,8 @@
 package osb
 
 import (
-	"cmp"
 	"encoding/base64"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 )
 
 // OriginatingUser reads the originating identity header: the platform, and the user's name or else
@@ -15,14 +12,13 @@ func OriginatingUser(header string) (platform, user string) {
 	if !found {
 		return "", ""
 	}
-	var claims struct {
-		Username string `json:"username"`
-		UserName string `json:"user_name"`
-		UserID   string `json:"user_id"`
-		UID      string `json:"uid"`
+	decoded, _ := base64.RawStdEncoding.DecodeString(strings.Trim(encoded, "= "))
+	document, _ := Document(decoded) // Anything else names no user.
+	claims, _ := document.Children()
+	for _, name := range []string{"username", "user_name", "user_id", "uid"} {
+		if user, _ = find(claims, name).Text(); user != "" {
+			break
+		}
 	}
-	if decoded, err := base64.RawStdEncoding.DecodeString(strings.Trim(encoded, "= ")); err == nil {
-		_ = json.Unmarshal(decoded, &claims) // Claims of another shape name no user.
-	}
-	return platform, cmp.Or(claims.Username, claims.UserName, claims.UserID, claims.UID)
+	return platform, user
 }

@@ -19,6 +19,7 @@ type Request struct {
 	root     Value
 	envelope []Value
 	previous []Value
+	room     [13]Value // Enough for the three lists of a typical request.
 }
 
 const (
@@ -32,23 +33,23 @@ const (
 
 var envelopeKeys = []string{keyService, keyPlan, keyParameters, keyPrevious, keyMaintenance, keyContext}
 
-// ParseRequest reads body in one pass. It fails with ErrTooDeep or ErrOpaque.
+// ParseRequest indexes body. It fails with ErrTooDeep or ErrOpaque.
 func ParseRequest(body []byte) (*Request, error) {
-	s := newScanner(body, 0)
-	defer s.release()
-	lists := make([]Value, 16) // One allocation serves a typical request.
-	r := &Request{Body: body, envelope: lists[0:0:6], previous: lists[6:6:8], Parameters: lists[8:8:16]}
+	r := &Request{Body: body}
+	r.envelope, r.previous, r.Parameters = r.room[0:0:5], r.room[5:5:7], r.room[7:7:len(r.room)]
 	var err error
-	r.root, err = s.value(func(name string) error {
-		switch name {
-		case keyParameters:
-			return s.child(name, s.collect(&r.Parameters), &r.envelope)
-		case keyPrevious:
-			return s.child(name, s.collect(&r.previous), &r.envelope)
-		}
-		return s.child(name, nil, &r.envelope)
+	r.root, err = scanDocument(body, func(s *scanner) (Value, error) {
+		return s.value(func(name string) error {
+			switch name {
+			case keyParameters:
+				return s.child(name, s.collect(&r.Parameters), &r.envelope)
+			case keyPrevious:
+				return s.child(name, s.collect(&r.previous), &r.envelope)
+			}
+			return s.child(name, nil, &r.envelope)
+		})
 	})
-	if err := s.finish(err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	ok := r.root.IsObject() && !caseClash(r.envelope) && !caseClash(r.previous) &&

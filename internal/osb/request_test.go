@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"osb-proxy/test/gen"
 )
 
@@ -20,6 +22,9 @@ func TestParseRequestTurnsDown(t *testing.T) {
 		``: ErrOpaque, `[]`: ErrOpaque, `null`: ErrOpaque, `{"a":`: ErrOpaque, `{} {}`: ErrOpaque, "\ufeff{}": ErrOpaque,
 		`{"plan_id":"a","plan_id":"b"}`:                      ErrOpaque,
 		`{"parameters":{"a":{"b":[{"c":1,"\u0063":2}]}}}`:    ErrOpaque,
+		`{"a":{` + repeated(100, `"k%d":0`) + `}}`:           nil,
+		`{"a":{` + repeated(100, `"k%d":0`) + `,"k7":0}}`:    ErrOpaque,
+		`{"a":{"b\\":"\\","a":{"a":"\":"}},"b":{"a":1}}`:     nil,
 		`{"PARAMETERS":{}}`:                                  ErrOpaque,
 		`{"parameterſ":{}}`:                                  ErrOpaque,
 		`{"x":1,"X":2}`:                                      ErrOpaque,
@@ -159,4 +164,25 @@ func TestOriginatingUser(t *testing.T) {
 			t.Errorf("%s: got %q, %q", claims, platform, user)
 		}
 	}
+}
+
+// FuzzDocument checks the verdict on repeated keys and nesting against the decoder's own.
+func FuzzDocument(f *testing.F) {
+	f.Add([]byte(`{"a":[{"b\\":1,"\u0062":"\":"}],"c":{"a":{}}}`))
+	f.Add([]byte(`{` + repeated(20, `"%d":[]`) + `}`))
+	f.Add([]byte(nested(MaxDepth)))
+	f.Add([]byte(nested(MaxDepth + 1)))
+	f.Fuzz(func(t *testing.T, doc []byte) {
+		depth := 0
+		for dec := jsontext.NewDecoder(bytes.NewBuffer(doc)); dec.PeekKind() != 0; depth = max(depth, dec.StackDepth()) {
+			if _, err := dec.ReadToken(); err != nil {
+				break
+			}
+		}
+		for _, m := range []mode{plain, wide} {
+			if _, err := scanIn(m, doc, (*scanner).whole); (err == nil) != (jsontext.Value(doc).IsValid() && depth <= MaxDepth) {
+				t.Fatalf("in mode %d, at depth %d: %v", m, depth, err)
+			}
+		}
+	})
 }

@@ -69,7 +69,7 @@ func New(o Options) *Proxy {
 func (p *Proxy) Configure(configs []*config.Broker) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	// Cleaning would answer some PATCHes with a redirect, which clients follow with a GET.
+	// Paths are never cleaned: that answers a PATCH with a redirect, which clients follow with a GET.
 	router := mux.NewRouter().SkipClean(true).UseEncodedPath()
 	router.NotFoundHandler = http.HandlerFunc(p.unrouted)
 	brokers := map[string]*broker{}
@@ -120,7 +120,12 @@ func escapedPath(r *http.Request) string {
 	return strings.Join(segments, "/")
 }
 
-func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) { p.router.Load().ServeHTTP(w, r) }
+// ServeHTTP only matches: the router's own ServeHTTP copies each request twice, for variables that nothing reads.
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var match mux.RouteMatch
+	p.router.Load().Match(r, &match)
+	match.Handler.ServeHTTP(w, r)
+}
 
 func (p *Proxy) unrouted(w http.ResponseWriter, _ *http.Request) {
 	p.Metrics.Unrouted.Inc()
