@@ -40,6 +40,9 @@ type bench struct {
 }
 
 func main() {
+	if len(os.Args) == 4 && os.Args[1] == "floor" {
+		panic(serveFloor(os.Args[2], os.Args[3]))
+	}
 	b := new(bench)
 	only := flag.String("only", "peers,stores,latency,growth,limits,commands", "the sections to run; soak is one too")
 	flag.IntVar(&b.rounds, "rounds", 5, "interleaved runs of each workload; the median counts")

@@ -30,14 +30,15 @@ func (b *bench) peers() {
 		updates("update, 60 kB of provision-only tags", 60_000, provisionOnlyTags, 1), updates("update, 60 kB in one string", 60_000, oneLongText, 1),
 		small.polls("poll"), small.provisions("provision"), workload{name: "catalog, 400 kB", method: http.MethodGet, path: "/v2/catalog", instances: 1})
 	targets := []*target{
-		b.embedded("osb-proxy", workloads...), b.nginx("nginx + Lua", "lua", "0", rig.FreePort()), b.caddy(), b.nginx("nginx", "plain", "0", rig.FreePort()),
+		b.embedded("osb-proxy", workloads...), b.nginx("nginx + Lua", "lua", "0", rig.FreePort()), b.caddy(), b.floor(),
+		b.nginx("nginx", "plain", "0", rig.FreePort()),
 	}
 	fmt.Printf("Idle, osb-proxy takes %s. Each cell is throughput, p99 and peak resident memory.\n\n", mb(targets[0].memory("VmRSS")))
-	header("Workload", "osb-proxy", "nginx + Lua", "Caddy, no filter", "nginx, no filter", "Against Lua", "Against Caddy")
+	header("Workload", "osb-proxy", "nginx + Lua", "Caddy, no filter", "Bare net/http", "nginx, no filter", "Against Lua", "Against Caddy")
 	product := 1.0
 	for _, w := range b.matching(workloads) {
 		r := b.compare(targets, func(int) workload { return w })
-		row(w.name, r[0].String(), r[1].String(), r[2].String(), r[3].String(), ratio(r[0], r[1]), ratio(r[0], r[2]))
+		row(w.name, r[0].String(), r[1].String(), r[2].String(), r[3].String(), r[4].String(), ratio(r[0], r[1]), ratio(r[0], r[2]))
 		if slices.Contains(sizes, w) {
 			product *= r[0].perSecond / r[1].perSecond
 		}
