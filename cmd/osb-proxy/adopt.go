@@ -32,6 +32,9 @@ type adoptSummary struct {
 	OtherObjects int      `json:"other_objects"`
 	Skipped      []remark `json:"skipped"`
 	Conflicts    []remark `json:"conflicts"`
+
+	adoptions []admin.Adoption
+	names     map[string]string // By instance id.
 }
 
 type remark struct {
@@ -54,12 +57,13 @@ It works whether or not the proxy is running. What a record has proven stays, un
 		Args:              arguments(1, 1),
 		ValidArgsFunction: completeFiles("json", "yaml", "yml"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			instances, others, err := readInstances(args[0])
-			if err != nil {
+			summary := &adoptSummary{DryRun: f.dryRun, names: map[string]string{}}
+			reader := servicecatalog.Reader{Visit: summary.consider}
+			if err := readInput(args[0], reader.Read); err != nil {
 				return err
 			}
-			summary := &adoptSummary{DryRun: f.dryRun, OtherObjects: others}
-			if err := f.adopt(cmd.Context(), instances, summary); err != nil {
+			summary.OtherObjects = reader.Others
+			if err := f.adopt(cmd.Context(), summary); err != nil {
 				return err
 			}
 			return emit(cmd, summary, summary.print)
@@ -73,7 +77,7 @@ It works whether or not the proxy is running. What a record has proven stays, un
 	return cmd
 }
 
-func (f *adoptFlags) adopt(ctx context.Context, instances []*servicecatalog.Instance, summary *adoptSummary) error {
+func (f *adoptFlags) adopt(ctx context.Context, summary *adoptSummary) error {
 	o, err := f.options()
 	if err != nil {
 		return err
@@ -95,50 +99,48 @@ func (f *adoptFlags) adopt(ctx context.Context, instances []*servicecatalog.Inst
 				return err
 			}
 		}
-		adoptions, names := summary.choose(instances)
-		results, err := inBatches(ctx, records, adoptions, func(batch []admin.Adoption) admin.Request {
+		for i := range summary.adoptions {
+			summary.adoptions[i].Broker = summary.Broker
+		}
+		results, err := inBatches(ctx, records, summary.adoptions, func(batch []admin.Adoption) admin.Request {
 			return admin.Request{Adopt: batch, DryRun: f.dryRun, Overwrite: f.overwrite}
 		})
 		for i, result := range results {
-			summary.add(names[i], result)
+			summary.add(summary.names[summary.adoptions[i].Instance], result)
 		}
 		return err
 	})
 }
 
-// choose returns the instances that can be adopted, with their names, and notes why the others cannot.
-func (s *adoptSummary) choose(instances []*servicecatalog.Instance) (adoptions []admin.Adoption, names []string) {
-	seen := map[string]string{}
-	for _, i := range instances {
-		id, accepted, reason := i.Spec.ExternalID, i.Status.Accepted, ""
-		switch {
-		case id == "":
-			reason = "it has no spec.externalID; use the output of kubectl get, not the manifest"
-		case accepted.ID() == "":
-			reason = "the broker has accepted nothing yet (no plan in status.externalProperties)"
-		case i.Metadata.DeletionTimestamp != "":
-			reason = "it is being deleted"
-		case i.Status.AsyncOpInProgress:
-			reason = "an operation is in progress; adopt it when that has ended"
-		case seen[id] != "":
-			reason = "it has the same externalID as " + seen[id]
-		}
-		if reason != "" {
-			s.Skipped = append(s.Skipped, remark{i.Name(), reason})
-			continue
-		}
-		a := admin.Adoption{
-			Key: store.NewKey(s.Broker, id), Service: i.Spec.ServiceID(), Plan: accepted.ID(), Parameters: accepted.Parameters,
-			// After an update, the status lacks whatever the user has removed from the spec since provisioning.
-			Unknown: accepted.Redacted(), Complete: i.Status.ReconciledGeneration == 1,
-		}
-		if pending := i.Status.InProgress.ID(); pending != "" && pending != a.Plan {
-			a.Plan = "" // The plan change that is being retried may have landed.
-		}
-		seen[id], s.Redacted = i.Name(), s.Redacted+len(a.Unknown)
-		adoptions, names = append(adoptions, a), append(names, i.Name())
+// consider queues an instance for adoption, or notes why it cannot be adopted.
+func (s *adoptSummary) consider(i *servicecatalog.Instance) {
+	key, accepted, reason := store.NewKey("", i.Spec.ExternalID), i.Status.Accepted, ""
+	switch namesake, seen := s.names[key.Instance]; {
+	case key.Instance == "":
+		reason = "it has no spec.externalID; use the output of kubectl get, not the manifest"
+	case accepted.ID() == "":
+		reason = "the broker has accepted nothing yet (no plan in status.externalProperties)"
+	case i.Metadata.DeletionTimestamp != "":
+		reason = "it is being deleted"
+	case i.Status.AsyncOpInProgress:
+		reason = "an operation is in progress; adopt it when that has ended"
+	case seen:
+		reason = "it has the same externalID as " + namesake
 	}
-	return adoptions, names
+	if reason != "" {
+		s.Skipped = append(s.Skipped, remark{i.Name(), reason})
+		return
+	}
+	_ = accepted.Parameters.Compact() // Indentation is most of what would be held.
+	a := admin.Adoption{
+		Key: key, Service: i.Spec.ServiceID(), Plan: accepted.ID(), Parameters: accepted.Parameters.Clone(),
+		// After an update, the status lacks whatever the user has removed from the spec since provisioning.
+		Unknown: accepted.Redacted(), Complete: i.Status.ReconciledGeneration == 1,
+	}
+	if pending := i.Status.InProgress.ID(); pending != "" && pending != a.Plan {
+		a.Plan = "" // The plan change that is being retried may have landed.
+	}
+	s.names[key.Instance], s.Redacted, s.adoptions = i.Name(), s.Redacted+len(a.Unknown), append(s.adoptions, a)
 }
 
 func (s *adoptSummary) add(name string, result admin.Result) {

@@ -1,14 +1,10 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
@@ -124,34 +120,17 @@ func (s namedSide) pair(namesakes []namedSide) (namedSide, bool) {
 
 // readSides reads manifests or, if the file's one object is not a Kubernetes object, parameters.
 func readSides(name string, side func(*servicecatalog.Instance) explain.Side) (sides []namedSide, err error) {
-	err = readInput(name, func(r io.Reader) error {
-		var documents []jsontext.Value
-		err := servicecatalog.Documents(r, func(dec *jsontext.Decoder) error {
-			document, err := dec.ReadValue()
-			documents = append(documents, document.Clone())
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		var fields map[string]jsontext.Value
-		if json.Unmarshal(documents[0], &fields) != nil {
-			return errors.New("expected a ServiceInstance manifest or an object of parameters")
-		}
-		if len(documents) == 1 && fields["apiVersion"] == nil && (fields["kind"] == nil || fields["spec"] == nil && fields["items"] == nil) {
-			sides = []namedSide{{Side: explain.Side{Parameters: documents[0]}}}
-			return nil
-		}
-		var stream bytes.Buffer
-		for _, document := range documents {
-			stream.Write(document)
-		}
-		instances, _, err := servicecatalog.Read(&stream)
-		for _, i := range instances {
+	reader := servicecatalog.Reader{
+		Visit: func(i *servicecatalog.Instance) {
 			sides = append(sides, namedSide{side(i), i.Metadata.Namespace, i.Metadata.Name})
-		}
-		return err
-	})
+		},
+		Plain: func(parameters jsontext.Value) {
+			sides = append(sides, namedSide{Side: explain.Side{Parameters: parameters}})
+		},
+	}
+	if err = readInput(name, reader.Read); err == nil && len(sides) > 1 && len(sides) > reader.Instances {
+		err = fmt.Errorf("%s: a parameter file holds one object, and a manifest needs apiVersion and kind", name)
+	}
 	return sides, err
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"osb-proxy/internal/servicecatalog"
 	"osb-proxy/internal/textfile"
 )
 
@@ -44,14 +43,6 @@ func newProgress(what string, total int64, long bool, options ...progressbar.Opt
 	return progressbar.NewOptions64(max(total, -1), append(options,
 		progressbar.OptionSetVisibility(long && term.IsTerminal(int(os.Stderr.Fd()))), progressbar.OptionSetWriter(os.Stderr),
 		progressbar.OptionSetDescription(what), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())...)
-}
-
-func readInstances(name string) (instances []*servicecatalog.Instance, others int, err error) {
-	err = readInput(name, func(r io.Reader) (err error) {
-		instances, others, err = servicecatalog.Read(r)
-		return err
-	})
-	return instances, others, err
 }
 
 func completeFiles(extensions ...string) cobra.CompletionFunc {

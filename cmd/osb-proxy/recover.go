@@ -31,20 +31,23 @@ With a catalog it runs the proxy's filter on each edit, which turns "likely" int
 		Args:              arguments(1, 1),
 		ValidArgsFunction: completeFiles("json", "yaml", "yml"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			instances, _, err := readInstances(args[0])
 			var catalog *schema.Catalog
 			var policy *filter.Policy
-			if err == nil && (location != "" || source.configPath != "") {
-				catalog, policy, err = source.load(cmd.Context(), location)
+			var err error
+			if location != "" || source.configPath != "" {
+				if catalog, policy, err = source.load(cmd.Context(), location); err != nil {
+					return err
+				}
 			}
-			if err != nil {
-				return err
-			}
-			result := recovery{Checked: len(instances)}
-			for _, instance := range instances {
+			var result recovery
+			reader := servicecatalog.Reader{Visit: func(instance *servicecatalog.Instance) {
+				result.Checked++
 				if diagnosis := servicecatalog.Diagnose(instance, catalog, policy); diagnosis != nil {
 					result.Instances = append(result.Instances, diagnosis)
 				}
+			}}
+			if err := readInput(args[0], reader.Read); err != nil {
+				return err
 			}
 			return emit(cmd, result, result.print)
 		},

@@ -20,7 +20,8 @@ const (
 	freeSize = 8 << 10
 	// smallSize is the most that a small body takes.
 	smallSize = 64 << 10
-	maxWait   = 10 * time.Second
+	// MaxWait is how long a request waits for memory.
+	MaxWait = 10 * time.Second
 )
 
 var (
@@ -117,7 +118,7 @@ func (b *Budget) acquire(ctx context.Context, small, large int64) error {
 		allowance = b.large
 	}
 	if !allowance.TryAcquire(small + large) {
-		bounded, cancel := context.WithTimeout(ctx, maxWait)
+		bounded, cancel := context.WithTimeout(ctx, MaxWait)
 		defer cancel()
 		if allowance.Acquire(bounded, small+large) != nil {
 			return ErrFull

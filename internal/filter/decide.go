@@ -79,6 +79,7 @@ type decider struct {
 	root    plans
 	members []outcome // One for each top-level parameter.
 
+	typos                 int
 	children, nestedBytes int // How much has been looked at inside values.
 }
 
@@ -203,6 +204,9 @@ func (d *decider) judge(parent plans, v osb.Value, at position, was earlier) out
 	f := Finding{Path: at.path(), Class: s.class.String(), Change: out.change, Reason: s.reason, Name: at.top}
 	recorded := was.value != nil && was.value.Certainty != record.Untracked
 	if out.typo = s.class == schema.Forbidden && !s.declared && !recorded; out.typo {
+		if d.typos++; d.typos > maxTypos {
+			return out
+		}
 		f.Action, f.Reason = Forward, ReasonTypo
 	} else {
 		f.Action = d.action(s, out.change)
@@ -236,6 +240,7 @@ func (d *decider) action(s standing, change Change) Action {
 
 // Bounds on looking inside the values of one request. What lies beyond them is forwarded.
 const (
+	maxTypos       = 100 // Reported, that is.
 	maxChildren    = 50_000
 	maxNestedBytes = 4 * osb.MaxBodyBytes
 )
@@ -244,10 +249,8 @@ func (d *decider) judgeInside(ps plans, v osb.Value, at position, was earlier, o
 	if d.nestedBytes += len(v.Raw); d.nestedBytes > maxNestedBytes {
 		return
 	}
-	children, _ := v.Children()
-	if d.children += len(children); d.children > maxChildren {
-		return
-	}
+	children, _ := v.ChildrenUpTo(maxChildren - d.children)
+	d.children += len(children)
 	gone, path := make([]bool, len(children)), at.path()
 	out.empty = len(children) > 0
 	for i, child := range children {

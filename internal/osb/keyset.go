@@ -13,6 +13,9 @@ type keySet struct{ hashes, table []uint64 }
 var keySeed = maphash.MakeSeed()
 
 func (k *keySet) add(key []byte) {
+	if len(k.hashes) == cap(k.hashes) { // Doubling leaves less garbage than append's small steps.
+		k.hashes = slices.Grow(k.hashes, len(k.hashes))
+	}
 	k.hashes = append(k.hashes, maphash.Bytes(keySeed, key)|1) // Zero marks a free slot.
 }
 

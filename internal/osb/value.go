@@ -59,15 +59,26 @@ func Document(raw []byte) (Value, error) { return scanDocument(raw, (*scanner).w
 
 // Children returns the members of an object or the items of an array, in order.
 // It reports false for other values, and for more children than can be indexed.
-func (v Value) Children() ([]Value, bool) {
+func (v Value) Children() ([]Value, bool) { return v.ChildrenUpTo(maxMembers) }
+
+// ChildrenUpTo is Children, but gives up as soon as there are more than limit.
+func (v Value) ChildrenUpTo(limit int) ([]Value, bool) {
 	if !v.IsObject() && !v.IsArray() {
 		return nil, false
 	}
 	s := newScanner(v.Raw, v.offset(), checked)
 	defer s.release()
 	children := make([]Value, 0, 4)
-	_, err := s.value(s.collect(&children))
-	return children, err == nil
+	_, err := s.value(func(name string) error {
+		if len(children) >= limit {
+			return ErrOpaque
+		}
+		return s.child(name, nil, &children)
+	})
+	if err != nil {
+		return nil, false
+	}
+	return children, true
 }
 
 // tooDeep reports whether raw, found at the given depth, passes MaxDepth. raw need not be valid.

@@ -41,6 +41,8 @@ type exchange struct {
 	received bool
 	// unread is the rest of a body over the limit, which observe mode passes on.
 	unread io.Reader
+	// indexed is this request's share of Proxy.indexed.
+	indexed int64
 	// lent is true if net/http may still be reading a body that was sent.
 	lent bool
 	// call is the account of the caller's own request, as last sent.
@@ -68,7 +70,6 @@ func (b *broker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	span := x.startSpan()
 
 	resp, err := x.handle() // respond closes it.
-	x.release(x.body)
 	overhead := time.Since(x.start) - x.away
 	status, complete := x.respond(w, resp, err)
 
@@ -92,6 +93,7 @@ func (x *exchange) handle() (*http.Response, error) {
 	if osb.Escapes(x.path) {
 		return nil, x.badRequest("InvalidPath", `The path has a "." or ".." segment.`)
 	}
+	defer x.releaseBody()
 	if err := x.readBody(); err != nil {
 		return nil, err
 	}
@@ -128,71 +130,11 @@ func (x *exchange) badRequest(code, description string) error {
 	return &osb.Error{Status: http.StatusBadRequest, Code: code, Description: description}
 }
 
-const (
-	tooLarge = "The request body is larger than 4 MiB."
-	tooDeep  = "The request body nests deeper than 128 levels."
-)
-
-func (x *exchange) overLimit(description string) error {
-	if x.route.Operation == osb.Update {
-		return osb.Refusal("RequestTooLarge", description)
-	}
-	return &osb.Error{Status: http.StatusRequestEntityTooLarge, Code: "RequestTooLarge", Description: description}
-}
-
-func (x *exchange) readBody() (err error) {
-	if x.r.ContentLength == 0 {
-		return nil
-	}
-	x.body, err = x.broker.requests.Read(x.ctx, x.r.Body, x.r.ContentLength, osb.MaxBodyBytes)
-	x.away += time.Since(x.start)
-	tooLong, full := errors.Is(err, buffer.ErrTooLarge), errors.Is(err, buffer.ErrFull)
-	switch {
-	case err == nil:
-		x.received = true
-		return nil
-	case x.broker.Observe && (tooLong || full):
-		x.unread = x.r.Body
-		return nil
-	case tooLong:
-		return x.overLimit(tooLarge)
-	case full:
-		return osb.Unavailable("ProxyBusy", "osb-proxy is holding as many request bodies as it may. The request was not sent; try again.")
-	}
-	return &osb.Error{Status: http.StatusRequestTimeout, Code: "IncompleteRequest", Description: "The request body did not arrive in full."}
-}
-
-// parse reads the body of a provision, update or bind, and picks the profile for its service.
-// The request is nil if the body is opaque.
-func (x *exchange) parse() (*osb.Request, error) {
-	var request *osb.Request
-	serviceID, err := "", osb.ErrOpaque
-	if x.body != nil && x.unread == nil {
-		request, err = osb.ParseRequest(x.body.Bytes)
-	}
-	if err == nil {
-		serviceID = request.ServiceID
-	} else if errors.Is(err, osb.ErrTooDeep) && !x.broker.Observe {
-		return nil, x.overLimit(tooDeep)
-	}
-	x.selectProfile(serviceID)
-	return request, nil
-}
-
 func (x *exchange) selectProfile(serviceID string) {
 	if serviceID != "" {
 		x.profile = profile.Select(x.broker.Profile, serviceID, nil)
 	} else {
 		x.profile = profile.Select(x.broker.Profile, "", x.knownCatalog())
-	}
-}
-
-// release returns a body's memory, for reuse only if nothing can still be reading it.
-func (x *exchange) release(body *buffer.Buffer) {
-	if x.lent {
-		body.Abandon()
-	} else {
-		body.Release()
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/gorilla/mux"
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 
 	"osb-proxy/internal/buffer"
 	"osb-proxy/internal/config"
@@ -43,6 +44,7 @@ type Options struct {
 type Proxy struct {
 	Options
 	requests, answers, catalogs *buffer.Budget
+	indexed                     *semaphore.Weighted
 
 	lifetime context.Context //nolint:containedctx // It bounds work that outlives a request.
 	stop     context.CancelFunc
@@ -59,6 +61,7 @@ func New(o Options) *Proxy {
 		requests: buffer.NewBudget(nil, requestsSmall, requestsLarge),
 		answers:  buffer.NewBudget(nil, answersSmall, answersLarge),
 		catalogs: buffer.NewBudget(nil, answersSmall, schema.MaxCatalogBytes),
+		indexed:  semaphore.NewWeighted(maxIndexed),
 	}
 	p.lifetime, p.stop = context.WithCancel(context.Background())
 	p.Configure(nil)

@@ -17,7 +17,14 @@ func SameJSON(a, b []byte) bool { return bytes.Equal(appendCanonical(nil, a), ap
 type canonicaliser struct {
 	dec    jsontext.Decoder
 	source bytes.Buffer
+	// members holds those of the objects that are open.
+	members []span
 }
+
+// span is where a member lies in the output.
+type span struct{ start, end int32 }
+
+const maxPooledMembers = 1 << 14
 
 var canonicalisers = sync.Pool{New: func() any { return new(canonicaliser) }}
 
@@ -30,10 +37,11 @@ func appendCanonical(dst, raw []byte) []byte {
 	c, _ := canonicalisers.Get().(*canonicaliser)
 	c.source = *bytes.NewBuffer(raw)
 	c.dec.Reset(&c.source, jsontext.AllowDuplicateNames(true)) // Callers have validated raw.
-	dst = c.appendValue(dst)
+	dst = c.appendValue(slices.Grow(dst, len(raw)+len(raw)/4))
 	c.source = bytes.Buffer{}
-	c.dec.Reset(&c.source)
-	canonicalisers.Put(c)
+	if c.dec.Reset(&c.source); cap(c.members) <= maxPooledMembers {
+		canonicalisers.Put(c)
+	}
 	return dst
 }
 
@@ -45,33 +53,38 @@ func (c *canonicaliser) appendValue(dst []byte) []byte {
 	}
 	_, _ = c.dec.ReadToken()
 	dst = append(dst, byte(open))
-	starts := make([]int, 0, 8)
+	first := len(c.members)
 	for next := c.dec.PeekKind(); next != '}' && next != ']' && next != 0; next = c.dec.PeekKind() {
-		if open == '{' {
-			starts = append(starts, len(dst))
-			dst = append(c.appendValue(dst), ':')
+		start := len(dst)
+		if dst = c.appendValue(dst); open == '[' {
+			dst = append(dst, ',')
+			continue
 		}
-		dst = append(c.appendValue(dst), ',')
+		dst = append(c.appendValue(append(dst, ':')), ',')
+		if len(c.members) == cap(c.members) { // Doubling leaves less garbage than append's small steps.
+			c.members = slices.Grow(c.members, len(c.members))
+		}
+		c.members = append(c.members, span{int32(start), int32(len(dst))}) //nolint:gosec // Values are far below 2 GiB.
 	}
-	sortMembers(dst, starts)
+	sortMembers(dst, c.members[first:])
+	c.members = c.members[:first]
 	end, _ := c.dec.ReadToken()
 	return append(dst, byte(end.Kind()))
 }
 
-// sortMembers orders the members that begin at starts and fill the rest of text.
-func sortMembers(text []byte, starts []int) {
-	members := make([][]byte, 0, 8)
-	for i, start := range starts {
-		end := len(text)
-		if i+1 < len(starts) {
-			end = starts[i+1]
-		}
-		members = append(members, text[start:end])
+// sortMembers orders the members that fill the end of text.
+func sortMembers(text []byte, members []span) {
+	compare := func(a, b span) int { return bytes.Compare(text[a.start:a.end], text[b.start:b.end]) }
+	if slices.IsSortedFunc(members, compare) {
+		return
 	}
-	if !slices.IsSortedFunc(members, bytes.Compare) {
-		slices.SortFunc(members, bytes.Compare)
-		copy(text[starts[0]:], bytes.Join(members, nil))
+	tail := text[members[0].start:]
+	slices.SortFunc(members, compare)
+	sorted := slices.Grow(make([]byte, 0, 256), len(tail))
+	for _, member := range members {
+		sorted = append(sorted, text[member.start:member.end]...)
 	}
+	copy(tail, sorted)
 }
 
 func appendScalar(dst, raw []byte) []byte {

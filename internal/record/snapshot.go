@@ -83,8 +83,8 @@ func (s Snapshot) inside(v osb.Value, budget *int, depth int) Set {
 	if depth > maxSnapshotDepth || *budget == 0 {
 		return Set{}
 	}
-	children, ok := v.Children()
-	if !ok || len(children) > *budget {
+	children, ok := v.ChildrenUpTo(*budget)
+	if !ok {
 		return Set{}
 	}
 	*budget -= len(children)

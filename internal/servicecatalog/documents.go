@@ -15,13 +15,12 @@ import (
 	"go.yaml.in/yaml/v2"
 )
 
-// ErrEmpty reports input without a single document.
-var ErrEmpty = errors.New("the input is empty")
+var errEmpty = errors.New("the input is empty")
 
-// Documents calls read for each document of a JSON or YAML stream, with a decoder that is about to
+// documents calls read for each document of a JSON or YAML stream, with a decoder that is about to
 // give it as JSON. As for kubectl, a stream is JSON if it starts with a brace, and YAML is version 1.1.
 // Errors never quote the input.
-func Documents(r io.Reader, read func(*jsontext.Decoder) error) error {
+func documents(r io.Reader, read func(*jsontext.Decoder) error) error {
 	buffered := bufio.NewReaderSize(r, 64<<10)
 	start, err := buffered.Peek(buffered.Size())
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -30,14 +29,14 @@ func Documents(r io.Reader, read func(*jsontext.Decoder) error) error {
 	if jsonStart.Match(start) {
 		return describe(jsonDocuments(buffered, read))
 	}
-	documents, found := yaml.NewDecoder(buffered), false
+	stream, found := yaml.NewDecoder(buffered), false
 	for {
 		var document any
-		switch err := documents.Decode(&document); {
+		switch err := stream.Decode(&document); {
 		case errors.Is(err, io.EOF) && found:
 			return nil
 		case errors.Is(err, io.EOF):
-			return ErrEmpty
+			return errEmpty
 		case err != nil:
 			return fmt.Errorf("not valid YAML or JSON, or cut short: %s", yamlProblem.FindString(err.Error()))
 		case document == nil:

@@ -2,12 +2,8 @@ package servicecatalog
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"io"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"osb-proxy/internal/osb"
@@ -158,105 +154,4 @@ func (s *Spec) planField() (field, value string) {
 // IsServiceInstance tells Service Catalog's kind from others, and from its namesakes in other API groups.
 func (i *Instance) IsServiceInstance() bool {
 	return i.Kind == "ServiceInstance" && (i.APIVersion == "" || strings.HasPrefix(i.APIVersion, "servicecatalog.k8s.io/"))
-}
-
-// Read returns the ServiceInstances among lists or single objects, in JSON or YAML, and how many
-// objects of other kinds it passed over. It fails if there are objects but no ServiceInstance.
-func Read(r io.Reader) (instances []*Instance, others int, err error) {
-	var reader reader
-	err = Documents(r, reader.document)
-	switch {
-	case errors.Is(err, ErrEmpty):
-		err = fmt.Errorf("%w; expected the output of: kubectl get serviceinstances -A -o json", err)
-	case err == nil && len(reader.instances) == 0 && reader.others > 0:
-		err = fmt.Errorf("the input holds %s, not Service Catalog ServiceInstances; expected the output of: "+
-			"kubectl get serviceinstances.servicecatalog.k8s.io -A -o json", reader.otherKind)
-	}
-	if err != nil {
-		return nil, 0, err
-	}
-	return reader.instances, reader.others, nil
-}
-
-type reader struct {
-	instances []*Instance
-	others    int
-	otherKind string
-}
-
-// document reads one object or list. A list's items are decoded one at a time.
-func (r *reader) document(dec *jsontext.Decoder) error {
-	if kind := dec.PeekKind(); kind != '{' {
-		if kind == '[' {
-			return r.items(dec)
-		}
-		r.others, r.otherKind = r.others+1, "plain text"
-		return dec.SkipValue()
-	}
-	fields, isList := map[string]jsontext.Value{}, false
-	_, err := dec.ReadToken()
-	for err == nil && dec.PeekKind() != '}' {
-		var token jsontext.Token
-		if token, err = dec.ReadToken(); err != nil {
-			break
-		}
-		if name := token.String(); name == "items" && dec.PeekKind() == '[' {
-			isList, err = true, r.items(dec)
-		} else {
-			var value jsontext.Value
-			value, err = dec.ReadValue()
-			fields[name] = value.Clone()
-		}
-	}
-	if err == nil {
-		_, err = dec.ReadToken()
-	}
-	switch {
-	case err != nil:
-		return err
-	case isList && fields["kind"] == nil && fields["apiVersion"] != nil:
-		// kubectl writes the kind after the items, and YAML that is cut short is still YAML.
-		return errors.New("the list has no kind after its items, so it seems to be cut short")
-	case isList:
-		return nil
-	}
-	object, _ := json.Marshal(fields) // It has just been parsed.
-	return r.object(object, "")
-}
-
-func (r *reader) items(dec *jsontext.Decoder) error {
-	_, err := dec.ReadToken()
-	for err == nil && dec.PeekKind() != ']' {
-		var item jsontext.Value
-		if item, err = dec.ReadValue(); err == nil {
-			err = r.object(item, "ServiceInstance") // The API server leaves the kind out of a list's items.
-		}
-	}
-	if err == nil {
-		_, err = dec.ReadToken()
-	}
-	return err
-}
-
-func (r *reader) object(object []byte, impliedKind string) error {
-	instance := new(Instance)
-	err := json.Unmarshal(object, instance)
-	if err != nil { // Decoding stops at the first mismatch, which in another kind is no error.
-		instance = new(Instance)
-		_ = json.Unmarshal(object, &instance.typeMeta)
-	}
-	if instance.Kind == "" && instance.Spec.ExternalID != "" && instance.Spec.Service() != "" && instance.Spec.Plan() != "" {
-		instance.Kind = impliedKind
-	}
-	switch {
-	case instance.IsServiceInstance():
-		r.instances = append(r.instances, instance)
-		return err
-	case instance.Kind == "":
-		r.otherKind = "an object with no kind"
-	default:
-		r.otherKind = fmt.Sprintf("%q of %q", instance.Kind, instance.APIVersion)
-	}
-	r.others++
-	return nil
 }

@@ -99,7 +99,7 @@ func verify(tx *bolt.Tx, path string) error {
 			return errors.New("it is not an osb-proxy store")
 		}
 	}
-	left := 5000
+	left := 2000
 	records := tx.Bucket(recordsBucket)
 	return records.ForEachBucket(func(broker []byte) error {
 		cursor := records.Bucket(broker).Cursor()

@@ -98,7 +98,7 @@ func (b *bench) limits() {
 		times, statuses := make([]time.Duration, 33), make([]rig.Answer, 33)
 		send := func(i int) {
 			times[i] = timed(func() { statuses[i] = t.platform().Do(c.method, c.path, c.body) })
-			statuses[i].Body = statuses[i].Field("description")
+			statuses[i].Body = fmt.Sprintf("%.200s", statuses[i].Body)
 		}
 		send(0)
 		var all sync.WaitGroup
