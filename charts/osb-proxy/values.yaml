@@ -10,7 +10,7 @@ imagePullSecrets: []
 brokers: {}
 #  azure:
 #    url: https://osba.osba.svc
-#    tls: {ca_file: /secrets/osba-ca/ca.crt}
+#    tls: {ca_file: /secrets/osba-ca/ca.crt} # With osba-ca listed under secrets.
 #    # Only for a broker that is not registered yet. Uninstalling the chart leaves it in place.
 #    registration:
 #      enabled: true
@@ -59,8 +59,7 @@ drain:
 
 resources:
   requests: {cpu: 50m, memory: 64Mi}
-  limits: {memory: 256Mi}
-goMemoryLimit: 200MiB # Keep it below the memory limit.
+  limits: {memory: 256Mi} # GOMEMLIMIT is set to 80% of a limit in Mi or Gi.
 
 podSecurityContext:
   runAsNonRoot: true

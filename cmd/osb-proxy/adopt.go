@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,7 +23,9 @@ type adoptFlags struct {
 }
 
 type adoptSummary struct {
-	Broker  string `json:"broker"`
+	Broker string `json:"broker"`
+	// Warning says why the proxy may never read these records.
+	Warning string `json:"warning,omitzero"`
 	DryRun  bool   `json:"dry_run"`
 	Adopted int    `json:"adopted"`
 	// Known counts the instances whose records had nothing to gain.
@@ -87,17 +90,24 @@ func (f *adoptFlags) adopt(ctx context.Context, summary *adoptSummary) error {
 			return fmt.Errorf("--broker: %w", err)
 		}
 	}
+	where := o.Where()
 	if f.dryRun && !admin.Exists(ctx, o) { // A dry run leaves no store behind.
 		if o.DataDir, err = os.MkdirTemp("", "osb-proxy"); err != nil {
 			return err
 		}
 		defer func() { _ = os.RemoveAll(o.DataDir) }()
+		o.PostgresURL = ""
 	}
 	return withRecords(ctx, o, func(records admin.Records, about admin.Info) error {
 		if summary.Broker = cmp.Or(f.broker, config.DefaultName); f.broker == "" && len(about.Served) > 0 {
 			if summary.Broker, err = chooseBroker("", about.Served); err != nil {
 				return err
 			}
+		}
+		if len(about.Served) == 0 {
+			summary.Warning = fmt.Sprintf("No proxy has run on %s yet. Start it on this store, with a broker named %q.", where, summary.Broker)
+		} else if !slices.Contains(about.Served, summary.Broker) {
+			summary.Warning = fmt.Sprintf("The proxy serves no broker named %q, only: %s.", summary.Broker, strings.Join(about.Served, ", "))
 		}
 		for i := range summary.adoptions {
 			summary.adoptions[i].Broker = summary.Broker
@@ -175,10 +185,11 @@ func (s *adoptSummary) print(p *page) {
 		verb = "Would adopt"
 	}
 	p.line("%s %s for broker %q; %d already known, %d skipped.", verb, count(s.Adopted, "instance"), s.Broker, s.Known, len(s.Skipped))
+	if s.Warning != "" {
+		p.line("%s", s.Warning)
+	}
 	if s.Redacted > 0 {
 		p.line("Unknown, because they come from Secrets: %s.", count(s.Redacted, "value"))
 	}
-	if s.OtherObjects > 0 {
-		p.line("Passed over %s of other kinds.", count(s.OtherObjects, "object"))
-	}
+	p.passedOver(s.OtherObjects)
 }

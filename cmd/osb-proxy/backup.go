@@ -37,8 +37,8 @@ because the records are of no use without it.`,
 					_, err := export(cmd.OutOrStdout())
 					return err
 				}
-				if info, err := os.Stat(args[0]); err == nil && !info.Mode().IsRegular() {
-					return fmt.Errorf("%s is not a regular file; leave FILE out to write to standard output", args[0])
+				if !replaceable(args[0]) {
+					return fmt.Errorf("%s exists and is not an earlier export; choose another name, or leave it out for standard output", args[0])
 				}
 				// A failed export leaves the last backup as it was.
 				file, err := renameio.NewPendingFile(args[0], renameio.WithPermissions(0o600))
@@ -57,6 +57,15 @@ because the records are of no use without it.`,
 			})
 		},
 	}
+}
+
+// replaceable keeps an export from taking the place of anything else, such as the store or its key.
+func replaceable(path string) bool {
+	info, err := os.Stat(path)
+	if err != nil {
+		return true // Creating it will say if there is a problem.
+	}
+	return info.Mode().IsRegular() && (info.Size() == 0 || readInput(path, admin.CheckHeader) == nil)
 }
 
 type importSummary struct {
@@ -89,7 +98,7 @@ before anything is written. Records that the store already has stay, unless you 
 				return err
 			}
 			// Opening a new store binds it to a key, so the wrong one has to be caught first.
-			if id, err := o.KeyID(); (o.PostgresURL != "" || !admin.Exists(cmd.Context(), o)) && id != backup.KeyID {
+			if id, err := o.KeyID(); id != backup.KeyID && !admin.Exists(cmd.Context(), o) {
 				return cmp.Or(err, errOtherKey)
 			}
 			return withRecords(cmd.Context(), o, func(records admin.Records, about admin.Info) error {

@@ -62,6 +62,8 @@ func wantsLogin(err error) bool {
 type catalogFlags struct {
 	loginFlags
 	configPath, broker string
+	// observes is true if load found the broker in observe mode.
+	observes bool
 }
 
 func (f *catalogFlags) register(flags *pflag.FlagSet) {
@@ -77,7 +79,7 @@ func (f *catalogFlags) load(ctx context.Context, source string) (read *schema.Ca
 		if b, err = f.configured(); err != nil {
 			return nil, nil, err
 		}
-		policy = &b.Policy
+		policy, f.observes = &b.Policy, b.Observe
 	}
 	switch {
 	case strings.Contains(source, "://"):

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -81,7 +82,9 @@ func (c *checkedBroker) connect(ctx context.Context, b *config.Broker, login *lo
 	switch {
 	case wantsLogin(err) && !b.SignsIn() && login.username+login.tokenFile == "":
 		c.Connection = "reachable; it wants credentials, so pass --username or --token-file to check its catalog and rules"
-	case wantsLogin(err):
+	case err != nil && strings.Contains(err.Error(), "unknown authority"):
+		c.Connection, c.problems = "failed", config.Problems{b.Problem("tls.ca_file", err.Error()+"; name its authority here")}
+	case wantsLogin(err), err != nil && strings.Contains(err.Error(), "OAuth2"):
 		c.Connection, c.problems = "failed", config.Problems{b.Problem("auth.broker", err.Error())}
 	case err != nil:
 		c.Connection, c.problems = "failed", config.Problems{b.Problem("url", err.Error())}

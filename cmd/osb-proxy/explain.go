@@ -82,6 +82,9 @@ func (f *explainFlags) explain(cmd *cobra.Command, oldFile, newFile string) (*ex
 		if len(olds) == 1 && len(news) == 1 && (olds[0].name == "" || after.name == "") {
 			before, found = olds[0], true
 		}
+		if !found && after.namespace == "" && len(byName[after.name]) > 1 {
+			return nil, fmt.Errorf("%s has an instance %s in several namespaces; give the one in %s its namespace", oldFile, after.name, newFile)
+		}
 		if !found {
 			result.New = append(result.New, after.String())
 			continue
@@ -92,7 +95,9 @@ func (f *explainFlags) explain(cmd *cobra.Command, oldFile, newFile string) (*ex
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", cmp.Or(after.String(), newFile), err)
 		}
-		report.Instance = after.String()
+		if report.Instance = after.String(); f.observes {
+			report.Notes = append(report.Notes, "The broker file has mode: observe, so for now the proxy would only log this, and forward everything.")
+		}
 		result.Updates, result.OK = append(result.Updates, report), result.OK && report.OK
 	}
 	if len(result.Updates) == 0 {

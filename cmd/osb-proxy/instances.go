@@ -33,8 +33,7 @@ func newInstances() *cobra.Command {
 go through its control socket; otherwise they open the store themselves.`,
 		Example: `  osb-proxy instances list --data-dir /var/lib/osb-proxy
   osb-proxy instances show 7c2f0d6e-5a41-4a0b-9d53-0d5e6f1c8a21`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		RunE: helpOrUnknown,
 	}
 	f.register(cmd.PersistentFlags())
 	for _, sub := range []*cobra.Command{f.newList(), f.newShow(), f.newForget()} {
@@ -91,7 +90,12 @@ func (f *instanceFlags) newList() *cobra.Command {
 }
 
 func (f *instanceFlags) list(ctx context.Context) (list []instanceSummary, err error) {
-	err = f.use(ctx, func(records admin.Records, _ admin.Info) error {
+	err = f.use(ctx, func(records admin.Records, about admin.Info) error {
+		if names := slices.Concat(about.Served, about.Recorded); f.broker != "" && len(names) > 0 {
+			if _, err := chooseBroker(f.broker, slices.Compact(slices.Sorted(slices.Values(names)))); err != nil {
+				return err
+			}
+		}
 		return admin.Each(ctx, records, false, func(e admin.Entry) error {
 			if f.broker == "" || e.Broker == f.broker {
 				list = append(list, summarise(e))

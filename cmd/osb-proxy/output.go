@@ -55,6 +55,12 @@ func (p *page) line(format string, args ...any) {
 	p.WriteString(printable(fmt.Sprintf(format, args...)) + "\n")
 }
 
+func (p *page) passedOver(objects int) {
+	if objects > 0 {
+		p.line("Passed over %s of other kinds.", count(objects, "object"))
+	}
+}
+
 // table writes aligned columns under a header.
 func (p *page) table(header []string, rows [][]string) {
 	t := table.NewWriter()

@@ -92,7 +92,7 @@ func printPlans(p *page, listings []planListing) {
 			rows = append(rows, []string{"  " + parameter.Path, status, parameter.Reason})
 		}
 		if len(rows) == 0 {
-			p.line("  Its schemas name no parameters.")
+			p.line("  No parameter is known, so all are forwarded.")
 		} else {
 			p.table([]string{"  PARAMETER", "ON UPDATE", "REASON"}, rows)
 		}

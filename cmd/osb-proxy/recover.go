@@ -11,8 +11,9 @@ import (
 )
 
 type recovery struct {
-	Checked   int                         `json:"checked"`
-	Instances []*servicecatalog.Diagnosis `json:"instances"`
+	Checked      int                         `json:"checked"`
+	OtherObjects int                         `json:"other_objects"`
+	Instances    []*servicecatalog.Diagnosis `json:"instances"`
 }
 
 func newRecover() *cobra.Command {
@@ -25,7 +26,7 @@ func newRecover() *cobra.Command {
 retrying without end, print the cause, whether a retry through the proxy fixes it, and the kubectl
 command to run. It changes nothing by itself.
 
-With a catalog it runs the proxy's filter on each edit, which turns "likely" into yes or no.`,
+With a catalog it runs the proxy's filter on each edit, which settles most that are only "likely".`,
 		Example: `  kubectl get serviceinstances -A -o json | osb-proxy recover -
   osb-proxy recover instances.json --catalog catalog.json -o json`,
 		Args:              arguments(1, 1),
@@ -49,6 +50,7 @@ With a catalog it runs the proxy's filter on each edit, which turns "likely" int
 			if err := readInput(args[0], reader.Read); err != nil {
 				return err
 			}
+			result.OtherObjects = reader.Others
 			return emit(cmd, result, result.print)
 		},
 	}
@@ -69,4 +71,5 @@ func (r recovery) print(p *page) {
 		p.line("")
 	}
 	p.line("Failed or stuck: %d of %s.", len(r.Instances), count(r.Checked, "instance"))
+	p.passedOver(r.OtherObjects)
 }

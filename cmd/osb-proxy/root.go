@@ -22,6 +22,8 @@ Every flag can also be set in the environment: --data-dir is OSB_PROXY_DATA_DIR.
 		Example: `  osb-proxy serve --broker-url https://osba.osba.svc
   osb-proxy plans catalog.json --service 'azure-postgresql-*'
   kubectl get serviceinstances -A -o json | osb-proxy recover -`,
+		Args:              cobra.ArbitraryArgs,
+		RunE:              helpOrUnknown,
 		Version:           version,
 		SilenceUsage:      true,
 		SilenceErrors:     true,
@@ -34,11 +36,30 @@ Every flag can also be set in the environment: --data-dir is OSB_PROXY_DATA_DIR.
 	return root
 }
 
+// helpOrUnknown runs a command that only groups others.
+func helpOrUnknown(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return cmd.Help()
+	}
+	problem := fmt.Sprintf("unknown command %q", args[0])
+	if cmd.SuggestionsMinimumDistance = 2; len(cmd.SuggestionsFor(args[0])) > 0 {
+		problem += fmt.Sprintf(" (did you mean %s?)", cmd.SuggestionsFor(args[0])[0])
+	}
+	return usageError(cmd, problem)
+}
+
+// alternatives are flags that stand in for each other: one on the command line beats the other's variable.
+var alternatives = map[string]string{
+	"broker-url": "config", "config": "broker-url", "postgres-url": "postgres-url-file", "postgres-url-file": "postgres-url",
+}
+
 // readEnvironment fills the flags that the command line leaves out.
 func readEnvironment(flags *pflag.FlagSet) (err error) {
+	given := map[string]bool{"version": true, "help": true}
+	flags.Visit(func(flag *pflag.Flag) { given[flag.Name], given[alternatives[flag.Name]] = true, true })
 	flags.VisitAll(func(flag *pflag.Flag) {
 		name := "OSB_PROXY_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		if value := os.Getenv(name); value != "" && !flag.Changed && flag.Name != "version" && flag.Name != "help" {
+		if value := os.Getenv(name); value != "" && !given[flag.Name] {
 			if invalid := flags.Set(flag.Name, value); invalid != nil {
 				err = errors.Join(err, fmt.Errorf("%s: %w", name, invalid))
 			}

@@ -58,7 +58,7 @@ func (f *storeFlags) use(ctx context.Context, run func(admin.Records, admin.Info
 		return err
 	}
 	if !admin.Exists(ctx, o) {
-		return fmt.Errorf("there is no store in %s: pass the --data-dir or --postgres-url that the proxy runs with", o.DataDir)
+		return fmt.Errorf("there is no store in %s: pass the --data-dir or --postgres-url that the proxy runs with", o.Where())
 	}
 	return withRecords(ctx, o, run)
 }

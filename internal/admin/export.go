@@ -78,18 +78,31 @@ type Backup struct {
 	Entries []Entry
 }
 
+// CheckHeader returns an error unless r starts as an export does.
+func CheckHeader(r io.Reader) error {
+	_, err := readHeader(jsontext.NewDecoder(r))
+	return err
+}
+
+func readHeader(lines *jsontext.Decoder) (first header, err error) {
+	switch err = json.UnmarshalDecode(lines, &first); {
+	case errors.Is(err, io.EOF):
+		err = errors.New("the input is empty; expected the output of osb-proxy instances export")
+	case err != nil || first.Format != exportFormat:
+		err = errors.New("the input is not the output of osb-proxy instances export; for ServiceInstances, use osb-proxy adopt")
+	case first.Version != store.FormatVersion:
+		err = fmt.Errorf("the export has format version %d and this build reads version %d: use the newer osb-proxy that wrote it",
+			first.Version, store.FormatVersion)
+	}
+	return first, err
+}
+
 // ReadBackup checks a whole export, so that bad input is found before anything is written.
 func ReadBackup(r io.Reader) (*Backup, error) {
 	lines := jsontext.NewDecoder(r)
-	var first header
-	switch err := json.UnmarshalDecode(lines, &first); {
-	case errors.Is(err, io.EOF):
-		return nil, errors.New("the input is empty; expected the output of osb-proxy instances export")
-	case err != nil || first.Format != exportFormat:
-		return nil, errors.New("the input is not the output of osb-proxy instances export; for ServiceInstances, use osb-proxy adopt")
-	case first.Version != store.FormatVersion:
-		return nil, fmt.Errorf("the export has format version %d and this build reads version %d: use the newer osb-proxy that wrote it",
-			first.Version, store.FormatVersion)
+	first, err := readHeader(lines)
+	if err != nil {
+		return nil, err
 	}
 	backup := &Backup{KeyID: first.KeyID}
 	for {

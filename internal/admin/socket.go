@@ -100,8 +100,8 @@ func Connect(ctx context.Context, o store.Options) (Records, error) {
 
 // Exists reports whether there are records to connect to without creating a store.
 func Exists(ctx context.Context, o store.Options) bool {
-	if !o.IsNew() {
-		return true
+	if isNew := o.IsNew(ctx); !isNew || o.PostgresURL != "" {
+		return !isNew
 	}
 	conn, err := dial(ctx, o.DataDir)
 	return err == nil && conn.Close() == nil

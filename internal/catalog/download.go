@@ -16,7 +16,7 @@ import (
 type StatusError int
 
 func (s StatusError) Error() string {
-	return fmt.Sprintf("the broker answered %d %s to GET /v2/catalog", int(s), http.StatusText(int(s)))
+	return fmt.Sprintf("the broker answered %d %s", int(s), http.StatusText(int(s)))
 }
 
 // Download reads a broker's catalog once, for a command.
@@ -36,7 +36,7 @@ func Download(ctx context.Context, b *config.Broker, apiVersion string) (*schema
 	}
 	defer upstream.Discard(resp)
 	if resp.StatusCode != http.StatusOK {
-		return nil, StatusError(resp.StatusCode)
+		return nil, fmt.Errorf("%w to GET %s", StatusError(resp.StatusCode), req.URL.EscapedPath())
 	}
 	body, err := upstream.ReadAll(ctx, resp, nil, schema.MaxCatalogBytes)
 	if err == nil {

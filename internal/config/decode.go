@@ -90,8 +90,8 @@ func (d *document) decode(text string, file *File) bool {
 		problem := Problem{d.path, 1, "not valid YAML"}
 		if syntax, ok := errors.AsType[yaml.Error](err); ok {
 			problem.Line, problem.Message = syntax.GetToken().Position.Line, "not valid YAML: "+syntax.GetMessage()
-			if strings.Contains(problem.Message, "alias") {
-				problem.Message += `; quote a value that starts with "*"`
+			if strings.Contains(text, " *") || strings.Contains(text, "[].") {
+				problem.Message += `; a value that starts with "*" or holds "[]" needs quotes`
 			}
 		}
 		d.problems = append(d.problems, problem)

@@ -84,6 +84,9 @@ func Edit(catalog *schema.Catalog, policy *filter.Policy, before, after Side) (R
 		}
 	}
 	report.notes(old, update, before, after)
+	for _, problem := range plan.Problems() {
+		report.Notes = append(report.Notes, "Not understood, so not checked: "+problem+".")
+	}
 	report.OK = decision.Outcome != filter.Refused && len(report.Violations) == 0
 	return report, nil
 }

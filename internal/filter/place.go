@@ -103,6 +103,9 @@ type standing struct {
 	fallback  []byte
 }
 
+// matters reports whether anything could happen to the value but being forwarded.
+func (s standing) matters() bool { return s.class != schema.Updatable || s.nested }
+
 // plans is the same place in each plan that the instance may be on, and then in the plan that the
 // request names, if that may be another.
 type plans struct {

@@ -18,7 +18,7 @@ import (
 type standing uint8
 
 const (
-	stranger standing = iota
+	_ standing = iota // A stranger.
 	// readsCatalog is weaker than it looks: some brokers give their catalog to anyone.
 	readsCatalog
 	usesInstances

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -54,6 +55,13 @@ func (s *server) apply(ctx context.Context, l *loaded) {
 	defer cancel()
 	if err := s.store.SetBrokers(ctx, names); err != nil {
 		s.Log.Warn("cannot note the broker names in the store; commands may need --broker", zap.Error(err))
+	}
+	recorded, _ := s.store.Counts(ctx) // This is only for the warning.
+	for name, count := range recorded {
+		if !slices.Contains(names, name) {
+			s.Log.Warn("the store has records of a broker that is not served; if it was renamed, give it its old name back or adopt again",
+				zap.String("broker", name), zap.Int("records", count))
+		}
 	}
 }
 

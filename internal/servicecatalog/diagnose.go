@@ -15,7 +15,7 @@ import (
 // Prospect is whether a retry through the proxy fixes an instance.
 type Prospect string
 
-// The prospects. Likely needs a catalog to become Yes or No.
+// The prospects. A catalog settles Likely, unless values come from a Secret or the cause is a guess.
 const (
 	Yes    Prospect = "yes"
 	Likely Prospect = "likely"
@@ -33,6 +33,8 @@ type Diagnosis struct {
 	Advice     string   `json:"advice"`
 	// Command is safe to paste into a POSIX shell. It is empty if no edit of the object helps.
 	Command string `json:"command,omitzero"`
+
+	unsure bool // Of the cause, which no catalog can settle.
 }
 
 var (
@@ -63,12 +65,14 @@ func Diagnose(i *Instance, catalog *schema.Catalog, policy *filter.Policy) *Diag
 	case i.Status.Accepted == nil:
 		d.Cause, d.Advice = "it was never provisioned, so this is not an update problem", "See kubectl describe for the broker's reason, then correct the spec or delete the instance."
 	default:
-		edit := i.edit()
-		d.update(i, edit, trouble, status, retrying)
-		d.confirm(i, catalog, policy)
 		if retrying {
-			d.Advice = "The spec is locked while Service Catalog retries, at least every 20 minutes; no command is needed for that. " +
-				"If the instance then shows Failed: " + d.Advice
+			d.stuck(i, trouble, status)
+		} else {
+			d.failed(i, i.edit(), trouble, status)
+		}
+		d.confirm(i, catalog, policy)
+		if retrying && d.Command != "" {
+			d.Advice += " The spec is locked while Service Catalog retries, at least every 20 minutes. Run this only if the instance then shows Failed:"
 		}
 	}
 	return d
@@ -107,8 +111,35 @@ func (i *Instance) edit() edit {
 	return e
 }
 
-func (d *Diagnosis) update(i *Instance, e edit, trouble *Condition, status string, retrying bool) {
-	const goBack = "Go back to what the broker last accepted."
+const (
+	goBack    = "Go back to what the broker last accepted."
+	pointAtUs = "Point the broker's URL at the proxy."
+)
+
+// stuck diagnoses an update that Service Catalog sends again and again.
+func (d *Diagnosis) stuck(i *Instance, trouble *Condition, status string) {
+	switch {
+	case trouble.Reason == "ErrorPollingLastOperation":
+		d.Cause, d.Advice = "the broker has accepted the update, but asking for its state fails", "See the broker's log. Service Catalog keeps asking."
+	case status == "" && strings.HasSuffix(trouble.Message, "EOF"):
+		d.retry(i, "the broker drops the connection, as OSBA does when an update has no plan_id")
+		d.Advice = pointAtUs
+	case status == "409":
+		d.Cause = "the broker answers 409: it has the instance on another plan, is busy, or an earlier operation failed"
+		d.Advice, d.Command = pointAtUs+" For OSBA, it then finds out which, and the instance's message says what to do.", i.revert(nil)
+	case status == "401" || status == "403":
+		d.Cause, d.Advice = "the broker turns down Service Catalog's credentials", "Correct the broker's auth secret; the next retry then uses it."
+	case status == "500" && !i.edit().plan:
+		d.retry(i, "the broker answers 500, as cloud-service-broker does when an update has no plan_id")
+		d.Advice, d.unsure = pointAtUs+" If it still fails, see the broker's log.", true
+	default:
+		d.Cause = "the broker keeps failing (" + cmp.Or(status, "no answer") + "), for longer than the proxy's retries could cover"
+		d.Advice = "See kubectl describe and the broker's log. Service Catalog keeps retrying, and the spec is locked until then."
+	}
+}
+
+// failed diagnoses an update that Service Catalog has given up on.
+func (d *Diagnosis) failed(i *Instance, e edit, trouble *Condition, status string) {
 	message := trouble.Message
 	rejected := rejectedParameter.FindStringSubmatch(message)
 	d.Command = i.revert(nil)
@@ -117,7 +148,7 @@ func (d *Diagnosis) update(i *Instance, e edit, trouble *Condition, status strin
 		d.Cause, d.Command = "an earlier operation failed at the broker, which takes no update after that", ""
 		d.Advice = "Create a new instance and move the data, or ask the broker's operator to reset this one's state."
 	case strings.Contains(message, "PlanUnknown"):
-		d.retry(i, Yes, "the proxy could not learn the instance's plan")
+		d.retry(i, "the proxy could not learn the instance's plan")
 		d.Advice = "Run osb-proxy adopt on this input first. " + d.Advice
 	case strings.Contains(message, "PlanMismatch"):
 		d.Cause, d.Command = "the broker ignored an earlier plan change", ""
@@ -130,24 +161,13 @@ func (d *Diagnosis) update(i *Instance, e edit, trouble *Condition, status strin
 			}
 		}
 		d.putBack(i, names)
-	case retrying && status == "" && strings.HasSuffix(message, "EOF"):
-		d.retry(i, Yes, "the broker drops the connection, as OSBA does when an update has no plan_id")
-	case retrying && status == "409":
-		d.Cause = "the broker answers 409: it has the instance on another plan, is busy, or an earlier operation failed"
-		d.Advice = "through the proxy, its message says which, and what to do. To go back to what the broker last accepted:"
-	case retrying && (status == "401" || status == "403"):
-		d.Cause, d.Advice, d.Command = "the broker turns down Service Catalog's credentials", "Correct the broker's auth secret.", ""
-	case retrying:
-		d.retry(i, Likely, "the broker keeps failing with "+cmp.Or(status, "no answer")+", which the proxy rides out only while it is brief")
 	case rejected != nil && slices.Contains(e.parameters, rejected[1]):
 		d.putBack(i, rejected[1:2])
 	case e.plan:
 		d.Cause, d.Advice = "the broker turned down the change from plan "+i.Status.Accepted.Name()+" to "+i.Spec.Plan(), goBack
-	case rejected != nil && len(e.parameters) == 0 && len(i.Spec.ParametersFrom) == 0:
-		d.retry(i, Yes, "the broker rejected a provision-only parameter that has not changed")
 	case rejected != nil:
-		d.retry(i, Likely, "the broker rejected a provision-only parameter that has not changed")
-	case status != "400" || trouble.Reason == "ErrorPollingLastOperation":
+		d.retry(i, "the broker rejected a provision-only parameter that has not changed")
+	case status == "" && strings.HasPrefix(message, "Update call failed"), trouble.Reason == "ErrorPollingLastOperation":
 		d.Cause = "the update failed after the broker had accepted it"
 		d.Advice = "See the broker's log; OSBA takes no update after this. With other brokers, go back to what was last accepted."
 	default:
@@ -155,8 +175,12 @@ func (d *Diagnosis) update(i *Instance, e edit, trouble *Condition, status strin
 	}
 }
 
-func (d *Diagnosis) retry(i *Instance, prospect Prospect, cause string) {
-	d.RetryFixes, d.Cause, d.Command = prospect, cause, i.bump()
+// retry is sure only if the edit changes nothing: without a catalog, any change may be provision-only.
+func (d *Diagnosis) retry(i *Instance, cause string) {
+	d.RetryFixes, d.Cause, d.Command = Likely, cause, i.bump()
+	if e := i.edit(); len(e.parameters) == 0 && !e.plan && len(i.Spec.ParametersFrom) == 0 && d.State == "failed" {
+		d.RetryFixes = Yes
+	}
 	d.Advice = "With the broker's URL pointing at the proxy, send the update again."
 }
 
@@ -183,13 +207,17 @@ func (d *Diagnosis) confirm(i *Instance, catalog *schema.Catalog, policy *filter
 	}
 	switch {
 	case err != nil:
+		d.Cause += " (not checked against the catalog: " + err.Error() + ")"
 	case len(refused) > 0 && !i.edit().plan:
 		d.putBack(i, slices.Compact(refused))
 	case len(report.Violations) > 0 && !i.edit().plan:
 		d.RetryFixes, d.Command = No, i.revert(nil)
 		d.Cause, d.Advice = report.Violations[0].Path+" fails the update schema: "+report.Violations[0].Reason, "Correct it, or go back to what the broker last accepted."
-	case d.RetryFixes == Likely && d.State == "failed" && len(i.Spec.ParametersFrom) == 0:
+	case d.RetryFixes == Likely && !d.unsure && !i.edit().plan && len(i.Spec.ParametersFrom) == 0:
 		d.RetryFixes = Yes
+	}
+	if d.RetryFixes == No && d.State == "retrying" {
+		d.Advice = pointAtUs + " It then gets a 400, which unlocks the spec. " + d.Advice
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 var errEmpty = errors.New("the input is empty")
 
 // documents calls read for each document of a JSON or YAML stream, with a decoder that is about to
-// give it as JSON. As for kubectl, a stream is JSON if it starts with a brace, and YAML is version 1.1.
+// give it as JSON. YAML is read as version 1.1, as kubectl reads it.
 // Errors never quote the input.
 func documents(r io.Reader, read func(*jsontext.Decoder) error) error {
 	buffered := bufio.NewReaderSize(r, 64<<10)
@@ -26,7 +26,7 @@ func documents(r io.Reader, read func(*jsontext.Decoder) error) error {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	if jsonStart.Match(start) {
+	if jsonStart.Match(start) && !bytes.Contains(start, []byte("\n---")) {
 		return describe(jsonDocuments(buffered, read))
 	}
 	stream, found := yaml.NewDecoder(buffered), false

@@ -82,8 +82,12 @@ func (s *Store) checkKey(ctx context.Context, o Options, secret []byte) (*record
 	key := record.NewKey(secret)
 	bound, err := s.backend.setting(ctx, settingKeyID, key.ID())
 	if err == nil && bound != key.ID() {
-		err = errors.New("wrong fingerprint key: the store was made with another, and under this one every value would look changed; " +
-			"pass the original with --key-file")
+		afresh := "move " + boltFileName + " away"
+		if s.shared {
+			afresh = "drop the osb_proxy_* tables"
+		}
+		err = fmt.Errorf("wrong fingerprint key: the store was made with another, and under this one every value would look changed; "+
+			"pass the original with --key-file, or %s to start without records", afresh)
 	}
 	return key, err
 }

@@ -54,6 +54,17 @@ func openPostgres(ctx context.Context, url string) (backend, error) {
 	return &postgresBackend{pool}, nil
 }
 
+func postgresIsNew(ctx context.Context, url string) (isNew bool) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	pool, err := pgxpool.New(ctx, strings.TrimSpace(url))
+	if err != nil {
+		return false
+	}
+	defer pool.Close()
+	return pool.QueryRow(ctx, `SELECT to_regclass('osb_proxy_settings') IS NULL`).Scan(&isNew) == nil && isNew
+}
+
 // migrate holds a lock throughout, so that replicas can start together.
 func migrate(ctx context.Context, pool *pgxpool.Pool) error {
 	locker, err := lock.NewPostgresSessionLocker(lock.WithLockID(migrationLock), lock.WithLockTimeout(1, 120))

@@ -6,11 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -206,53 +202,4 @@ func (s *Store) Brokers(ctx context.Context) ([]string, error) {
 // SetBrokers notes which brokers are served, so that commands need not be told.
 func (s *Store) SetBrokers(ctx context.Context, names []string) error {
 	return s.backend.set(ctx, settingBrokers, strings.Join(names, " "))
-}
-
-// Options says which store to open.
-type Options struct {
-	// DataDir holds the embedded store and, by default, the key.
-	DataDir string
-	// PostgresURL selects PostgreSQL instead of the embedded store.
-	PostgresURL string
-	// KeyFile or Key, its content, gives the fingerprint key. One of them is required with PostgreSQL.
-	KeyFile, Key string
-}
-
-// IsNew reports whether opening would create the embedded store.
-func (o Options) IsNew() bool {
-	_, err := os.Stat(filepath.Join(o.DataDir, boltFileName))
-	return o.PostgresURL == "" && errors.Is(err, fs.ErrNotExist)
-}
-
-// Open opens a store, and creates it and its key on first use. Each error says what to do.
-func Open(ctx context.Context, o Options) (*Store, error) {
-	secret, err := o.givenKey()
-	if err != nil {
-		return nil, err
-	}
-	s := &Store{shared: o.PostgresURL != ""}
-	if s.shared {
-		s.backend, err = openPostgres(ctx, o.PostgresURL)
-	} else {
-		s.backend, err = openBolt(o.DataDir)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if err = s.checkFormat(ctx); err == nil {
-		s.key, err = s.checkKey(ctx, o, secret)
-	}
-	if err != nil {
-		return nil, errors.Join(err, s.backend.close())
-	}
-	return s, nil
-}
-
-func (s *Store) checkFormat(ctx context.Context) error {
-	ours := fmt.Sprint(FormatVersion)
-	version, err := s.backend.setting(ctx, settingFormat, ours)
-	if err == nil && version != ours {
-		return fmt.Errorf("the store has format version %q and this build reads version %s: run the newer osb-proxy that wrote it", version, ours)
-	}
-	return err
 }

@@ -33,6 +33,9 @@ func TestUnsafeValuesFailAtRenderTime(t *testing.T) {
 		broker + "brokers.b.url=http://b,brokers.b.mount=a": "both mounted at /a",
 		broker + "brokers.a.auth.broker.token_file=x":       "needs auth.clients",
 		broker + "brokers.a.mod=observe":                    "mod",
+		"brokers.a.url=broker.svc":                          "not an http or https URL",
+		broker + "brokers.a.mount=/v2":                      "must be a path",
+		broker + "brokers.a.tls.ca_file=/secrets/ca/ca.crt": "list the Secret",
 		broker + "replicas=2":                               "replicas",
 	} {
 		output, err := exec.Command(rig.Program(t, "helm"), "template", filepath.Join(rig.Root(), chart), "--set", set).CombinedOutput()
@@ -100,7 +103,7 @@ func (c *cluster) install(binary, root, flags string) (*rig.Serving, string) {
 	if strings.Contains(strings.ToLower(notes+admitted), "warning") {
 		c.t.Errorf("there were warnings:\n%s%s", notes, admitted)
 	}
-	contains(c.t, string(raw), `"automountServiceAccountToken": false`, `"terminationGracePeriodSeconds": 75`)
+	contains(c.t, string(raw), `"automountServiceAccountToken": false`, `"terminationGracePeriodSeconds": 75`, `"204MiB"`)
 
 	var pod podSpec
 	rig.Must(c.t, json.Unmarshal(raw, &pod))

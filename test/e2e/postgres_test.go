@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/http"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -50,6 +51,11 @@ func TestRecordsMoveFromTheEmbeddedStoreToPostgres(t *testing.T) {
 	old.Update("db", secured)
 	old.decision(1)
 	o := postgresOptions(t, rig.StartPostgres(t))
+	// Looking at a new database with some other key must not bind it to that key.
+	look := []string{"--postgres-url", o.PostgresURL, "--key-file", o.KeyFile}
+	contains(t, old.command(append([]string{"adopt", "--dry-run", rig.Write(t, t.TempDir(), "none.json", `{"items":[]}`)}, look...)...), "Would adopt 0")
+	output, _ := exec.Command(binary(t), append([]string{"instances", "list"}, look...)...).CombinedOutput()
+	contains(t, string(output), "there is no store")
 	o.KeyFile = filepath.Join(old.dataDir, store.KeyFileName)
 	flags := []string{"--postgres-url-file", rig.Write(t, t.TempDir(), "url", o.PostgresURL+"\n"), "--key-file", o.KeyFile}
 	backup := filepath.Join(t.TempDir(), "backup.jsonl")

@@ -13,9 +13,7 @@ data:
   {{- fail (printf "brokers %s and %s are both mounted at %s" (get $mounts $mount) $name $mount) }}
   {{- end }}
   {{- $_ := set $mounts $mount $name }}
-  {{- if and (dig "auth" "broker" "" $broker) (not (dig "auth" "clients" "" $broker)) }}
-  {{- fail (printf "brokers.%s.auth.broker needs auth.clients; otherwise anyone who reaches the proxy acts with the broker's credentials" $name) }}
-  {{- end }}
+  {{- include "osb-proxy.checkBroker" (list $ $name $broker $mount) }}
   {{ $name }}.yaml: |
     {{- set (set (omit $broker "registration") "name" $name) "mount" $mount | toYaml | nindent 4 }}
   {{- end }}

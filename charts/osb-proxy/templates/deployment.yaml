@@ -73,8 +73,8 @@ spec:
             {{- if .Values.fingerprintKey.existingSecret }}
             - {name: OSB_PROXY_KEY_FILE, value: "/etc/osb-proxy/key/{{ .Values.fingerprintKey.key }}"}
             {{- end }}
-            {{- with .Values.goMemoryLimit }}
-            - {name: GOMEMLIMIT, value: {{ quote . }}}
+            {{- with regexFind `^\d+[MG]i$` (dig "limits" "memory" "" .Values.resources | toString) }}
+            - {name: GOMEMLIMIT, value: "{{ div (mul (regexFind `\d+` .) (ternary 1024 1 (hasSuffix "Gi" .)) 8) 10 }}MiB"}
             {{- end }}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
