@@ -1,6 +1,8 @@
 package main
 
 import (
+	"compress/gzip"
+	"io"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -37,6 +39,13 @@ func scripts(t *testing.T, dir string, variables ...string) {
 			"halve": rewrite(func(_ *testscript.TestScript, text string) string { return text[:len(text)/2] }),
 			"droplast": rewrite(func(_ *testscript.TestScript, text string) string {
 				return text[:strings.LastIndex(strings.TrimSpace(text), "\n")+1]
+			}),
+			"gunzip": rewrite(func(ts *testscript.TestScript, zipped string) string {
+				r, err := gzip.NewReader(strings.NewReader(zipped))
+				ts.Check(err)
+				data, err := io.ReadAll(r)
+				ts.Check(err)
+				return string(data)
 			}),
 			"listening": func(ts *testscript.TestScript, _ bool, args []string) {
 				rig.Eventually(t, "the proxy listens", func() bool { _, err := os.Stat(ts.MkAbs(args[0])); return err == nil })
