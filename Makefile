@@ -14,6 +14,10 @@ demo: build ## Show the proxy at work against a simulated broker.
 
 test: ## Run every test. TESTFLAGS=-race adds the race detector.
 	go test -timeout 45m $(TESTFLAGS) ./...
+	@for program in helm kubectl kube-apiserver etcd prometheus promtool initdb; do \
+		PATH="$$PATH:$$(echo /usr/lib/postgresql/*/bin | tr ' ' :)" command -v $$program >/dev/null || \
+			echo "Skipped the tests that need $$program, which is not installed."; \
+	done
 
 lint: ## Run go vet and golangci-lint.
 	go vet ./...
