@@ -25,9 +25,9 @@ because the records are of no use without it.`,
   osb-proxy instances export | osb-proxy instances import - --postgres-url "$URL" --key-file data/fingerprint.key`,
 		Args: arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return f.use(cmd.Context(), func(records admin.Records, _ admin.Info) error {
+			return f.use(cmd.Context(), func(records admin.Records, about admin.Info) error {
 				export := func(w io.Writer) (int, error) {
-					n, damaged, err := admin.Export(cmd.Context(), records, w)
+					n, damaged, err := admin.Export(cmd.Context(), records, about.KeyID, w)
 					for _, key := range damaged {
 						cmd.PrintErrln(printable(fmt.Sprintf("osb-proxy: left out the damaged record of %s/%s", key.Broker, key.Instance)))
 					}

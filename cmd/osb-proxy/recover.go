@@ -42,7 +42,6 @@ With a catalog it runs the proxy's filter on each edit, which settles most that 
 			}
 			var result recovery
 			reader := servicecatalog.Reader{Visit: func(instance *servicecatalog.Instance) {
-				result.Checked++
 				if diagnosis := servicecatalog.Diagnose(instance, catalog, policy); diagnosis != nil {
 					result.Instances = append(result.Instances, diagnosis)
 				}
@@ -50,7 +49,7 @@ With a catalog it runs the proxy's filter on each edit, which settles most that 
 			if err := readInput(args[0], reader.Read); err != nil {
 				return err
 			}
-			result.OtherObjects = reader.Others
+			result.Checked, result.OtherObjects = reader.Instances, reader.Others
 			return emit(cmd, result, result.print)
 		},
 	}

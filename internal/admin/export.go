@@ -48,14 +48,10 @@ func Each(ctx context.Context, records Records, withHistory bool, visit func(Ent
 }
 
 // Export writes every record. It returns how many, and the keys of the damaged ones that it left out.
-func Export(ctx context.Context, records Records, w io.Writer) (count int, damaged []store.Key, err error) {
-	about, err := records.Call(ctx, Request{})
-	if err != nil {
-		return 0, nil, err
-	}
+func Export(ctx context.Context, records Records, keyID string, w io.Writer) (count int, damaged []store.Key, err error) {
 	buffered := bufio.NewWriter(w)
 	lines := jsontext.NewEncoder(buffered)
-	if err := json.MarshalEncode(lines, header{exportFormat, store.FormatVersion, about.Info.KeyID}); err != nil {
+	if err := json.MarshalEncode(lines, header{exportFormat, store.FormatVersion, keyID}); err != nil {
 		return 0, nil, err
 	}
 	err = Each(ctx, records, true, func(entry Entry) error {

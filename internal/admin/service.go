@@ -192,11 +192,7 @@ func (a Adoption) state(printer record.Printer) record.State {
 	document, _ := osb.Document(a.Parameters)
 	parameters, readable := document.Children()
 	set := record.Snapshot{Printer: printer, Complete: a.Complete && (readable || len(a.Parameters) == 0)}.Of(parameters)
-	unknown := make([]record.Value, len(a.Unknown))
-	for i, name := range a.Unknown {
-		unknown[i] = record.Value{Name: name, Certainty: record.Unknown}
-	}
-	return record.State{Plan: a.Plan, Parameters: set.With(unknown...)}
+	return record.State{Plan: a.Plan, Parameters: set.WithUnknown(a.Unknown)}
 }
 
 func disagreements(known, offered record.State) []string {

@@ -65,13 +65,21 @@ func dial(ctx context.Context, dir string) (conn net.Conn, err error) {
 	return conn, err
 }
 
+// answers reports whether a proxy listens on the folder's control socket.
+func answers(ctx context.Context, dir string) bool {
+	conn, err := dial(ctx, dir)
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err == nil
+}
+
 // ErrTaken reports that another proxy answers on the folder's control socket.
 var ErrTaken = errors.New("another osb-proxy has the control socket")
 
 // Listen opens the control socket in dir, for the user that runs the proxy only.
 func Listen(ctx context.Context, dir string) (listener net.Listener, err error) {
-	if conn, err := dial(ctx, dir); err == nil {
-		_ = conn.Close()
+	if answers(ctx, dir) {
 		return nil, ErrTaken
 	}
 	err = viaShortPath(dir, func(path string) error {
@@ -88,11 +96,9 @@ func Listen(ctx context.Context, dir string) (listener net.Listener, err error) 
 
 // Connect reaches the records: through the proxy that runs on the data folder, or else directly.
 func Connect(ctx context.Context, o store.Options) (Records, error) {
-	if o.PostgresURL == "" {
-		if conn, err := dial(ctx, o.DataDir); err == nil {
-			transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, o.DataDir) }}
-			return remote{&http.Client{Transport: transport}}, conn.Close()
-		}
+	if o.PostgresURL == "" && answers(ctx, o.DataDir) {
+		transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, o.DataDir) }}
+		return remote{&http.Client{Transport: transport}}, nil
 	}
 	s, err := store.Open(ctx, o)
 	return Service{Store: s}, err
@@ -100,11 +106,7 @@ func Connect(ctx context.Context, o store.Options) (Records, error) {
 
 // Exists reports whether there are records to connect to without creating a store.
 func Exists(ctx context.Context, o store.Options) bool {
-	if isNew := o.IsNew(ctx); !isNew || o.PostgresURL != "" {
-		return !isNew
-	}
-	conn, err := dial(ctx, o.DataDir)
-	return err == nil && conn.Close() == nil
+	return !o.IsNew(ctx) || o.PostgresURL == "" && answers(ctx, o.DataDir)
 }
 
 type remote struct{ client *http.Client }

@@ -137,10 +137,7 @@ func request(service *schema.Service, from, to *schema.Plan, parameters jsontext
 
 func state(r *osb.Request, side Side) record.State {
 	set := record.Snapshot{Printer: printer, Complete: !side.Partial}.Of(r.Parameters)
-	for _, name := range side.Unknown {
-		set = set.With(record.Value{Name: name, Certainty: record.Unknown})
-	}
-	return record.State{Plan: r.PlanID, Parameters: set}
+	return record.State{Plan: r.PlanID, Parameters: set.WithUnknown(side.Unknown)}
 }
 
 // list adds the parameters that are plainly forwarded to the decision's findings.

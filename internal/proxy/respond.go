@@ -3,6 +3,7 @@ package proxy
 import (
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -51,9 +52,7 @@ func (x *exchange) respond(w http.ResponseWriter, resp *http.Response, err error
 	removeHopByHop(resp.Header)
 	header := w.Header()
 	header["Content-Type"] = nil // Keeps net/http from guessing one.
-	for name, values := range resp.Header {
-		header[name] = values
-	}
+	maps.Copy(header, resp.Header)
 	if location := header["Location"]; len(location) == 1 {
 		location[0] = x.broker.relocate(location[0])
 	}

@@ -19,7 +19,7 @@ func (x *exchange) startSpan() trace.Span {
 	if tracer == nil {
 		return nil
 	}
-	ctx, span := tracer.Start(propagation.TraceContext{}.Extract(x.ctx, propagation.HeaderCarrier(x.r.Header)), //nolint:spancheck // See endSpan.
+	ctx, span := tracer.Start(propagation.TraceContext{}.Extract(x.ctx, propagation.HeaderCarrier(x.r.Header)),
 		"osb "+x.route.Operation.String(), trace.WithSpanKind(trace.SpanKindServer),
 		trace.WithAttributes(attribute.String("osb.broker", x.broker.Name), attribute.String("osb.instance", clip(x.route.Instance))))
 	if x.ctx = ctx; x.report != nil {

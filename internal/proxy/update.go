@@ -68,7 +68,7 @@ func (u *update) prepare(alone bool) (err error) {
 	if err := u.takeTurn(alone); err != nil {
 		return err
 	}
-	if u.in.Catalog == nil || !alone {
+	if u.in.Catalog == nil {
 		if u.in.Catalog, err = u.catalogFor(u.in.Request, u.in.Known.Plan, catalog.MaxAge); err != nil {
 			return err
 		}

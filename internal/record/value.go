@@ -97,6 +97,15 @@ func (s Set) With(values ...Value) Set {
 	return result
 }
 
+// WithUnknown returns s with these names held, and their values unknown. The names must differ.
+func (s Set) WithUnknown(names []string) Set {
+	values := make([]Value, len(names))
+	for i, name := range names {
+		values[i] = Value{Name: name, Certainty: Unknown}
+	}
+	return s.With(values...)
+}
+
 // Equal reports whether two sets hold the same knowledge.
 func (s Set) Equal(t Set) bool {
 	return s.Complete == t.Complete && slices.EqualFunc(s.Values, t.Values, Value.Equal)

@@ -56,7 +56,7 @@ func (c *Call) rule(method string, f failure) rule {
 	row := table[f.cause]
 	cell := row.put
 	switch {
-	case f.final, c.Probe && f.cause == Conflict:
+	case f.final:
 		return no
 	case method == http.MethodGet, method == http.MethodHead:
 		cell = row.get

@@ -107,6 +107,9 @@ func (a *attempts) try(req *http.Request) failure {
 	resp, err := a.Next.RoundTrip(req) // It is kept, and closed when another replaces it.
 	a.Tries++
 	f := classify(resp, err)
+	if a.Probe && f.cause == Conflict {
+		f.cause = none
+	}
 	// A 4xx tells the platform that nothing was created, so it would not clean up after a try that landed.
 	hidesOrphan := func(r *http.Response) bool {
 		return a.Landed && req.Method == http.MethodPut && r != nil && r.StatusCode/100 == 4
@@ -124,7 +127,7 @@ func (a *attempts) try(req *http.Request) failure {
 	if err == nil && resp.StatusCode < http.StatusBadRequest {
 		a.Limit.succeeded()
 	}
-	if f.cause != none && (!a.Probe || f.cause != Conflict) {
+	if f.cause != none {
 		a.FirstFailure, a.LastFailure = cmp.Or(a.FirstFailure, f.text), f.text
 	}
 	return f
@@ -144,7 +147,7 @@ func (a *attempts) again(f failure) *http.Request {
 		return nil
 	case a.req.Context().Err() != nil && f.dropped:
 		a.Result = Abandoned
-	case cell == no && !a.masked && (f.cause == none || a.Probe && f.cause == Conflict):
+	case cell == no && !a.masked && f.cause == none:
 		a.Result = Recovered
 	case cell == no, a.brief == briefTries, a.Tries == briefTries && a.drops == briefTries:
 		a.Result = Exhausted

@@ -39,7 +39,7 @@ type patchStep struct {
 func (i *Instance) revert(names []string) string {
 	var steps []patchStep
 	accepted := i.Status.Accepted
-	if field, _ := i.Spec.planField(); names == nil && i.edit().plan {
+	if field, _ := i.Spec.planField(); names == nil && i.changesPlan() {
 		plan := accepted.ID()
 		if strings.HasSuffix(field, "ExternalName") {
 			plan = accepted.Name()

@@ -68,7 +68,7 @@ func Diagnose(i *Instance, catalog *schema.Catalog, policy *filter.Policy) *Diag
 		if retrying {
 			d.stuck(i, trouble, status)
 		} else {
-			d.failed(i, i.edit(), trouble, status)
+			d.failed(i, trouble, status)
 		}
 		d.confirm(i, catalog, policy)
 		if retrying && d.Command != "" {
@@ -92,23 +92,22 @@ func (i *Instance) trouble() (trouble *Condition, retrying bool) {
 	return trouble, trouble != nil
 }
 
-// edit is how the spec differs from what the broker last accepted.
-type edit struct {
-	parameters []string
-	plan       bool
+// changesPlan reports whether the spec names another plan than the broker last accepted.
+func (i *Instance) changesPlan() bool {
+	accepted, plan := i.Status.Accepted, i.Spec.Plan()
+	return plan != "" && plan != accepted.ID() && plan != accepted.Name()
 }
 
-func (i *Instance) edit() edit {
-	accepted := i.Status.Accepted
-	plan := i.Spec.Plan()
-	e := edit{plan: plan != "" && plan != accepted.ID() && plan != accepted.Name()}
-	before := byName(accepted.Parameters)
+// changedParameters names those that the spec adds to, or changes from, what the broker last accepted.
+func (i *Instance) changedParameters() []string {
+	var names []string
+	before := byName(i.Status.Accepted.Parameters)
 	for _, now := range Members(i.Spec.Parameters) {
 		if was, ok := before[now.Name]; !ok || !isRedacted(was) && !record.SameJSON(was.Raw, now.Raw) {
-			e.parameters = append(e.parameters, now.Name)
+			names = append(names, now.Name)
 		}
 	}
-	return e
+	return names
 }
 
 const (
@@ -129,7 +128,7 @@ func (d *Diagnosis) stuck(i *Instance, trouble *Condition, status string) {
 		d.Advice, d.Command = pointAtUs+" For OSBA, it then finds out which, and the instance's message says what to do.", i.revert(nil)
 	case status == "401" || status == "403":
 		d.Cause, d.Advice = "the broker turns down Service Catalog's credentials", "Correct the broker's auth secret; the next retry then uses it."
-	case status == "500" && !i.edit().plan:
+	case status == "500" && !i.changesPlan():
 		d.retry(i, "the broker answers 500, as cloud-service-broker does when an update has no plan_id")
 		d.Advice, d.unsure = pointAtUs+" If it still fails, see the broker's log.", true
 	default:
@@ -139,7 +138,7 @@ func (d *Diagnosis) stuck(i *Instance, trouble *Condition, status string) {
 }
 
 // failed diagnoses an update that Service Catalog has given up on.
-func (d *Diagnosis) failed(i *Instance, e edit, trouble *Condition, status string) {
+func (d *Diagnosis) failed(i *Instance, trouble *Condition, status string) {
 	message := trouble.Message
 	rejected := rejectedParameter.FindStringSubmatch(message)
 	d.Command = i.revert(nil)
@@ -161,9 +160,9 @@ func (d *Diagnosis) failed(i *Instance, e edit, trouble *Condition, status strin
 			}
 		}
 		d.putBack(i, names)
-	case rejected != nil && slices.Contains(e.parameters, rejected[1]):
+	case rejected != nil && slices.Contains(i.changedParameters(), rejected[1]):
 		d.putBack(i, rejected[1:2])
-	case e.plan:
+	case i.changesPlan():
 		d.Cause, d.Advice = "the broker turned down the change from plan "+i.Status.Accepted.Name()+" to "+i.Spec.Plan(), goBack
 	case rejected != nil:
 		d.retry(i, "the broker rejected a provision-only parameter that has not changed")
@@ -178,7 +177,7 @@ func (d *Diagnosis) failed(i *Instance, e edit, trouble *Condition, status strin
 // retry is sure only if the edit changes nothing: without a catalog, any change may be provision-only.
 func (d *Diagnosis) retry(i *Instance, cause string) {
 	d.RetryFixes, d.Cause, d.Command = Likely, cause, i.bump()
-	if e := i.edit(); len(e.parameters) == 0 && !e.plan && len(i.Spec.ParametersFrom) == 0 && d.State == "failed" {
+	if len(i.changedParameters()) == 0 && !i.changesPlan() && len(i.Spec.ParametersFrom) == 0 && d.State == "failed" {
 		d.RetryFixes = Yes
 	}
 	d.Advice = "With the broker's URL pointing at the proxy, send the update again."
@@ -193,7 +192,7 @@ func (d *Diagnosis) putBack(i *Instance, names []string) {
 	}
 }
 
-// confirm runs the filter on the edit, if a catalog has the plan.
+// confirm runs the filter on thif a catalog has the plan.
 func (d *Diagnosis) confirm(i *Instance, catalog *schema.Catalog, policy *filter.Policy) {
 	if catalog == nil || d.Command == "" || d.RetryFixes == No && d.State == "retrying" {
 		return
@@ -208,12 +207,12 @@ func (d *Diagnosis) confirm(i *Instance, catalog *schema.Catalog, policy *filter
 	switch {
 	case err != nil:
 		d.Cause += " (not checked against the catalog: " + err.Error() + ")"
-	case len(refused) > 0 && !i.edit().plan:
+	case len(refused) > 0 && !i.changesPlan():
 		d.putBack(i, slices.Compact(refused))
-	case len(report.Violations) > 0 && !i.edit().plan:
+	case len(report.Violations) > 0 && !i.changesPlan():
 		d.RetryFixes, d.Command = No, i.revert(nil)
 		d.Cause, d.Advice = report.Violations[0].Path+" fails the update schema: "+report.Violations[0].Reason, "Correct it, or go back to what the broker last accepted."
-	case d.RetryFixes == Likely && !d.unsure && !i.edit().plan && len(i.Spec.ParametersFrom) == 0:
+	case d.RetryFixes == Likely && !d.unsure && !i.changesPlan() && len(i.Spec.ParametersFrom) == 0:
 		d.RetryFixes = Yes
 	}
 	if d.RetryFixes == No && d.State == "retrying" {
