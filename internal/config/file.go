@@ -1,7 +1,11 @@
 // Package config reads broker files: strictly, and reporting every problem at once with its line.
 package config
 
-import "time"
+import (
+	"time"
+
+	"osb-proxy/internal/profile"
+)
 
 // File is one broker file as it is written. The tags drive the decoder and the JSON Schema.
 type File struct {
@@ -79,7 +83,7 @@ type TLS struct {
 // Defaults returns the values of the keys that a file leaves out.
 func Defaults() File {
 	return File{
-		Mount: "/", Profile: "auto", Mode: "enforce", FillPlanID: true,
+		Mount: "/", Profile: profile.Auto, Mode: "enforce", FillPlanID: true,
 		Parameters: Parameters{OnChanged: "refuse", OnUnverified: "strip"},
 		Retry:      Retry{Window: 30 * time.Second},
 	}

@@ -103,7 +103,7 @@ func (c *cluster) install(binary, root, flags string) (*rig.Serving, string) {
 	if strings.Contains(strings.ToLower(notes+admitted), "warning") {
 		c.t.Errorf("there were warnings:\n%s%s", notes, admitted)
 	}
-	contains(c.t, string(raw), `"automountServiceAccountToken": false`, `"terminationGracePeriodSeconds": 75`, `"204MiB"`)
+	rig.Contains(c.t, string(raw), `"automountServiceAccountToken": false`, `"terminationGracePeriodSeconds": 75`, `"204MiB"`)
 
 	var pod podSpec
 	rig.Must(c.t, json.Unmarshal(raw, &pod))
@@ -120,7 +120,7 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 	c, binary := startCluster(t), build(t)
 	c.sh(`kubectl create namespace osb
 		kubectl label namespace osb pod-security.kubernetes.io/enforce=restricted pod-security.kubernetes.io/warn=restricted`)
-	contains(t, c.sh("kubectl run -n osb lax --image=x --dry-run=server || true"), "violates PodSecurity")
+	rig.Contains(t, c.sh("kubectl run -n osb lax --image=x --dry-run=server || true"), "violates PodSecurity")
 	_, brokerURL := startBroker(t)
 	registeredURL := func(what string) string { return c.sh("kubectl get -o 'jsonpath={.spec.url}' " + what) }
 
@@ -141,7 +141,7 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 	c.sh("helm uninstall -n osb osb-proxy")
 	proxy, _ = c.install(binary, volume, flags)
 	moved := rig.Platform{URL: proxy.URL + "/azure", Offering: sim.Azure}.Update("db", rig.Parameters("location", "westus"))
-	if contains(t, moved.Body+proxy.Log.String(), "ProvisionOnlyParameterChanged"); claim() != first {
+	if rig.Contains(t, moved.Body+proxy.Log.String(), "ProvisionOnlyParameterChanged"); claim() != first {
 		t.Error("the volume was replaced")
 	}
 	c.sh("kubectl delete clusterservicebroker azure")
@@ -157,10 +157,10 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 	proxy, _ = c.install(binary, t.TempDir(), "-f "+chart+"/ci/replicated-values.yaml "+flags+" --set brokers.aws.url="+brokerURL)
 	secure := rig.Platform{URL: strings.Replace(proxy.URL, "http", "https", 1) + "/azure", Client: certificate.Client()}
 	mainJob(t, secure.As("Bearer a-token"), "other")
-	contains(t, c.sh("kubectl get -n osb pdb,networkpolicy,servicemonitor,prometheusrule,configmap -o name"),
+	rig.Contains(t, c.sh("kubectl get -n osb pdb,networkpolicy,servicemonitor,prometheusrule,configmap -o name"),
 		"poddisruptionbudget", "networkpolicy", "servicemonitor", "prometheusrule", "osb-proxy-dashboard")
 
 	c.sh("helm uninstall -n osb osb-proxy")
-	contains(t, registeredURL("clusterservicebroker azure")+" "+registeredURL("-n osb servicebroker aws")+" "+claim(),
+	rig.Contains(t, registeredURL("clusterservicebroker azure")+" "+registeredURL("-n osb servicebroker aws")+" "+claim(),
 		"https://osb-proxy.osb.svc:8080/azure https://osb-proxy.osb.svc:8080/csb "+first)
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"osb-proxy/test/rig"
@@ -109,14 +108,5 @@ func mainJob(t *testing.T, platform rig.Platform, id string) {
 	platform.Provision(id, rig.Parameters())
 	if a := platform.Update(id, rig.Parameters("sslEnforcement", "enabled")); a.Status != http.StatusAccepted {
 		t.Errorf("the update got %s", a)
-	}
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("no %q in:\n%s", part, text)
-		}
 	}
 }

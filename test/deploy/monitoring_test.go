@@ -29,10 +29,10 @@ func TestEachAlertFiresStaysQuietAndHasARunbook(t *testing.T) {
 	const tests = "test/deploy/testdata/alerts_test.yaml"
 	alerts := regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(read(t, chart+"/files/alerts.yaml"), -1)
 	for _, alert := range alerts {
-		contains(t, read(t, tests), alert[1]+" fires", alert[1]+" is quiet")
-		contains(t, read(t, "docs/runbook.md"), "## "+alert[1]+"\n")
+		rig.Contains(t, read(t, tests), alert[1]+" fires", alert[1]+" is quiet")
+		rig.Contains(t, read(t, "docs/runbook.md"), "## "+alert[1]+"\n")
 	}
-	contains(t, rig.Run(t, rig.Root(), rig.Program(t, "promtool"), "test", "rules", tests), "SUCCESS")
+	rig.Contains(t, rig.Run(t, rig.Root(), rig.Program(t, "promtool"), "test", "rules", tests), "SUCCESS")
 }
 
 func dashboardQueries(t *testing.T) (queries []string) {
@@ -58,10 +58,10 @@ func TestEveryDashboardQueryReturnsData(t *testing.T) {
 	proxy := serve(t, exec.Command(build(t), "serve", "--broker-url", brokerURL, "--data-dir", dir))
 	atStart := rig.Platform{URL: proxy.StatusURL}.Do(http.MethodGet, "/metrics", "").Body
 	for _, name := range regexp.MustCompile(`osb_proxy_\w+`).FindAllString(read(t, chart+"/files/alerts.yaml")+read(t, chart+"/files/dashboard.json"), -1) {
-		contains(t, atStart, "\n"+name)
+		rig.Contains(t, atStart, "\n"+name)
 	}
 	for _, name := range regexp.MustCompile(`# TYPE (osb_\w+)`).FindAllStringSubmatch(atStart, -1) {
-		contains(t, read(t, "docs/monitoring.md"), strings.TrimPrefix(name[1], "osb_proxy_")+"`")
+		rig.Contains(t, read(t, "docs/monitoring.md"), strings.TrimPrefix(name[1], "osb_proxy_")+"`")
 	}
 	background(t, "prometheus", "--web.listen-address", address, "--storage.tsdb.path", filepath.Join(dir, "tsdb"), "--config.file",
 		rig.Write(t, dir, "prometheus.yml", fmt.Sprintf("scrape_configs: [{job_name: osb-proxy, scrape_interval: 1s, static_configs: [{targets: [%q]}]}]",

@@ -104,7 +104,7 @@ EOF`, brokerURL, gen.Text(rig.Parameters())))
 	for _, s := range steps {
 		output := c.sh(s[1])
 		for line := range strings.Lines(s[2]) {
-			contains(t, output, strings.TrimSpace(line))
+			rig.Contains(t, output, strings.TrimSpace(line))
 		}
 		c.reconcile()
 	}

@@ -20,7 +20,7 @@ func worksOutsideTheCheckout(t *testing.T, binary string) {
 	cmd := exec.Command(binary, "serve", "--broker-url", brokerURL)
 	cmd.Dir = t.TempDir()
 	mainJob(t, rig.Platform{URL: serve(t, cmd).URL}, "db")
-	contains(t, rig.Run(t, cmd.Dir, binary, "instances", "list"), "db")
+	rig.Contains(t, rig.Run(t, cmd.Dir, binary, "instances", "list"), "db")
 }
 
 func TestTheBinaryFromAnArchive(t *testing.T) {
@@ -33,7 +33,7 @@ func TestTheBinaryFromAnArchive(t *testing.T) {
 	for _, file := range []string{name + ".tar.gz", "osb-proxy-1.2.3.tgz"} {
 		data, err := os.ReadFile(filepath.Join(dir, file))
 		rig.Must(t, err)
-		contains(t, string(checksums), fmt.Sprintf("%x  %s\n", sha256.Sum256(data), file))
+		rig.Contains(t, string(checksums), fmt.Sprintf("%x  %s\n", sha256.Sum256(data), file))
 	}
 	rig.Run(t, dir, "tar", "-xzf", name+".tar.gz")
 	binary := filepath.Join(dir, name, "osb-proxy")

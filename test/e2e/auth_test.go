@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/base64"
 	"fmt"
 	"net/http"
 	"path/filepath"
@@ -14,10 +13,6 @@ import (
 	"osb-proxy/test/sim"
 )
 
-func basic(username, password string) string {
-	return "Basic " + base64.StdEncoding.EncodeToString([]byte(username+":"+password))
-}
-
 func TestListedClientsUseTheBrokersOwnCredentials(t *testing.T) {
 	t.Parallel()
 	broker := sim.NewOSBA(sim.AzureCatalog)
@@ -29,11 +24,11 @@ func TestListedClientsUseTheBrokersOwnCredentials(t *testing.T) {
 		rig.Write(t, dir, name, secret)
 	}
 	p := run(t, server.Options{ConfigPath: path})
-	want(t, p.As(basic("k8s", "old-password")).Provision("db", rig.Parameters()), http.StatusAccepted)
-	want(t, p.As(basic("k8s", "new-password")).Update("db", secured), http.StatusAccepted)
+	want(t, p.As(rig.Basic("k8s:old-password")).Provision("db", rig.Parameters()), http.StatusAccepted)
+	want(t, p.As(rig.Basic("k8s:new-password")).Update("db", secured), http.StatusAccepted)
 	want(t, p.As("bearer a-token").Update("db", moved), http.StatusBadRequest, refused)
 	broker.Take()
-	for _, header := range []string{"", "Bearer ", "Bearer old-password", basic("", "a-token"), basic("k8s", ""), basic(sim.Username, sim.Password)} {
+	for _, header := range []string{"", "Bearer ", "Bearer old-password", rig.Basic(":a-token"), rig.Basic("k8s:"), rig.Basic(sim.Username + ":" + sim.Password)} {
 		want(t, p.As(header).Update("db", secured), http.StatusUnauthorized)
 	}
 	equal(t, "requests from strangers", len(broker.Take()), 0)

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -178,16 +177,7 @@ func want(t *testing.T, a rig.Answer, status int, texts ...string) {
 	if a.Status != status {
 		t.Fatalf("got %.400s, want %d", a, status)
 	}
-	contains(t, a.Body, texts...)
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("no %q in %.2000s", part, text)
-		}
-	}
+	rig.Contains(t, a.Body, texts...)
 }
 
 func equal[T comparable](t *testing.T, what string, got, want T) {

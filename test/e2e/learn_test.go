@@ -90,7 +90,7 @@ func TestAStaleRecordIsRelearned(t *testing.T) {
 	broker.Seed("db", p.Service, p.OtherPlan, rig.Parameters()) // Moved behind the proxy's back.
 	want(t, p.Update("db", secured), http.StatusAccepted)
 	equal(t, "plan", broker.Instance("db").Plan, p.OtherPlan)
-	contains(t, p.command("instances", "list"), p.OtherPlan)
+	rig.Contains(t, p.command("instances", "list"), p.OtherPlan)
 }
 
 func TestAPlanChangeThatOSBAIgnoresLeavesAWayBack(t *testing.T) {
@@ -99,8 +99,8 @@ func TestAPlanChangeThatOSBAIgnoresLeavesAWayBack(t *testing.T) {
 	p.Provision("db", rig.Parameters())
 	believed := &rig.Previous{Plan: p.OtherPlan}
 	want(t, p.Send("db", rig.Body{Plan: p.OtherPlan, Previous: &rig.Previous{Plan: p.Plan}}), http.StatusOK)
-	contains(t, gen.Text(p.decision(1)), "keeps the old plan")
-	contains(t, p.command("instances", "list"), p.Plan)
+	rig.Contains(t, gen.Text(p.decision(1)), "keeps the old plan")
+	rig.Contains(t, p.command("instances", "list"), p.Plan)
 	want(t, p.Send("db", rig.Body{Previous: believed, Parameters: secured}), http.StatusBadRequest, "PlanMismatch", `back to \"basic\"`)
 	want(t, p.Send("db", rig.Body{Previous: believed}), http.StatusOK)
 	want(t, p.Send("db", rig.Body{Plan: p.Plan, Previous: believed, Parameters: secured}), http.StatusAccepted)

@@ -33,7 +33,7 @@ func TestInputPastALimitNeverReachesTheBroker(t *testing.T) {
 	}
 	r := raw(t, p.URL, "PATCH "+instancePath+" HTTP/1.1\r\nHost: x\r\nContent-Length: 999999999999\r\n\r\n")
 	line, _ := r.ReadString('\n')
-	contains(t, line, "400") // Without waiting for the body.
+	rig.Contains(t, line, "400") // Without waiting for the body.
 }
 
 func TestAHugeCatalogIsRelayedButNotRead(t *testing.T) {
@@ -71,6 +71,6 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 	want(t, p.Provision("other", rig.Parameters()), http.StatusAccepted)
 	_, _ = io.ReadAll(slowHeader) // Both end only when the proxy closes the connection.
 	answer, _ := io.ReadAll(slowBody)
-	contains(t, string(answer), "408 Request Timeout")
+	rig.Contains(t, string(answer), "408 Request Timeout")
 	equal(t, "updates", len(broker.Take(http.MethodPatch)), 0)
 }

@@ -53,14 +53,14 @@ func TestRecordsMoveFromTheEmbeddedStoreToPostgres(t *testing.T) {
 	o := postgresOptions(t, rig.StartPostgres(t))
 	// Looking at a new database with some other key must not bind it to that key.
 	look := []string{"--postgres-url", o.PostgresURL, "--key-file", o.KeyFile}
-	contains(t, old.command(append([]string{"adopt", "--dry-run", rig.Write(t, t.TempDir(), "none.json", `{"items":[]}`)}, look...)...), "Would adopt 0")
+	rig.Contains(t, old.command(append([]string{"adopt", "--dry-run", rig.Write(t, t.TempDir(), "none.json", `{"items":[]}`)}, look...)...), "Would adopt 0")
 	output, _ := exec.Command(binary(t), append([]string{"instances", "list"}, look...)...).CombinedOutput()
-	contains(t, string(output), "there is no store")
+	rig.Contains(t, string(output), "there is no store")
 	o.KeyFile = filepath.Join(old.dataDir, store.KeyFileName)
 	flags := []string{"--postgres-url-file", rig.Write(t, t.TempDir(), "url", o.PostgresURL+"\n"), "--key-file", o.KeyFile}
 	backup := filepath.Join(t.TempDir(), "backup.jsonl")
 	old.command("instances", "export", backup)
-	contains(t, old.command(append([]string{"instances", "import", backup}, flags...)...), "Imported 1 record")
+	rig.Contains(t, old.command(append([]string{"instances", "import", backup}, flags...)...), "Imported 1 record")
 
 	p := run(t, server.Options{BrokerURL: url, Store: o})
 	p.Offering = sim.Cloud

@@ -91,7 +91,7 @@ func TestSIGTERMFailsNoAcceptedRequest(t *testing.T) {
 	})
 	equal(t, "exit status", <-status, 0)
 	equal(t, "decisions", len(p.log.Lines("decision")), callers)
-	contains(t, p.command("instances", "show", "7"), "strip location (unchanged)")
+	rig.Contains(t, p.command("instances", "show", "7"), "strip location (unchanged)")
 }
 
 func TestStartUpProblemsGetOneLineThatSaysWhatToDo(t *testing.T) {
@@ -134,7 +134,7 @@ func TestTheEnvironmentConfiguresEverything(t *testing.T) {
 	equal(t, "address", p.URL, "http://127.0.0.1:"+port)
 	p.Provision("db", rig.Parameters())
 	want(t, p.Update("db", secured), http.StatusAccepted)
-	contains(t, p.command("instances", "list"), "db")
+	rig.Contains(t, p.command("instances", "list"), "db")
 	p.process.Signal(syscall.SIGHUP)
 	p.wantMetric(1, "osb_proxy_config_reloads_total", "success")
 }

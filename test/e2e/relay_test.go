@@ -72,11 +72,11 @@ func TestNoPathEscapesTheBaseURL(t *testing.T) {
 	t.Parallel()
 	p := run(t, server.Options{ConfigPath: brokerFile(t, host(t, http.HandlerFunc(mirror))+"/base", "")})
 	for _, path := range []string{"/../admin", "/v2/%2e%2e/%2E%2E/admin", "/..%2Fadmin", `/..\admin`, "/..;/admin", "/v2/x/../service_instances/a"} {
-		contains(t, rawAnswer(t, p.URL, path, ""), "400 Bad Request", "InvalidPath")
+		rig.Contains(t, rawAnswer(t, p.URL, path, ""), "400 Bad Request", "InvalidPath")
 	}
-	contains(t, rawAnswer(t, p.URL, "http://elsewhere.invalid/x", ""), "DELETE /base/x\n")
-	contains(t, rawAnswer(t, p.URL, `/v2/service_instances/a%2F"b`, ""), "DELETE /base/v2/service_instances/a%2F%22b\n")
-	contains(t, rawAnswer(t, p.URL, "/x", "X-Hop: 1\r\nProxy-Authorization: x\r\nIdempotency-Key: k\r\n"), "\nmap[Idempotency-Key:[k]]\n")
+	rig.Contains(t, rawAnswer(t, p.URL, "http://elsewhere.invalid/x", ""), "DELETE /base/x\n")
+	rig.Contains(t, rawAnswer(t, p.URL, `/v2/service_instances/a%2F"b`, ""), "DELETE /base/v2/service_instances/a%2F%22b\n")
+	rig.Contains(t, rawAnswer(t, p.URL, "/x", "X-Hop: 1\r\nProxy-Authorization: x\r\nIdempotency-Key: k\r\n"), "\nmap[Idempotency-Key:[k]]\n")
 }
 
 func TestRedirectsAreRelayedUnderTheMount(t *testing.T) {

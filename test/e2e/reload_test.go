@@ -52,11 +52,11 @@ func TestNoRequestFailsWhileTheConfigurationChanges(t *testing.T) {
 
 	publish(t, dir, map[string]string{"first.yaml": first + "retry: {window: 9s}", "second.yaml": "name: second\nmount: /second\nurl: " + url})
 	p.wantMetric(1, "osb_proxy_config_reloads_total", "success")
-	contains(t, p.scrape(), `osb_proxy_instances{broker="second"} 0`)
+	rig.Contains(t, p.scrape(), `osb_proxy_instances{broker="second"} 0`)
 
 	publish(t, dir, map[string]string{"first.yaml": first + "mod: observe", "second.yaml": ""})
 	p.wantMetric(0, "osb_proxy_config_last_reload_successful")
-	contains(t, p.log.String(), `first.yaml:3: mod: unknown key; did you mean \"mode\"?`)
+	rig.Contains(t, p.log.String(), `first.yaml:3: mod: unknown key; did you mean \"mode\"?`)
 	want(t, p.Update("db", moved), http.StatusBadRequest, refused)
 
 	rig.Must(t, os.Remove(filepath.Join(dir, "second.yaml")))

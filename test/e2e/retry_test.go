@@ -228,7 +228,7 @@ func TestWithNoAnswerToRelay(t *testing.T) {
 	if a := p.Do(http.MethodPut, bindingPath, kubernetes); a.Err == nil {
 		t.Errorf("a Kubernetes bind got %s, which fails it for good", a)
 	}
-	contains(t, p.log.String(), "connection refused")
+	rig.Contains(t, p.log.String(), "connection refused")
 }
 
 func TestRetriesStopWhenTheCallerHangsUp(t *testing.T) {

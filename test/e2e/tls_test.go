@@ -58,7 +58,7 @@ func TestTLSTowardTheBroker(t *testing.T) {
 
 	untrusting := run(t, server.Options{ConfigPath: brokerFile(t, url, "tls: {"+identity+"}")})
 	want(t, untrusting.Poll("db", "updating"), http.StatusServiceUnavailable)
-	contains(t, untrusting.log.String(), "unknown authority")
+	rig.Contains(t, untrusting.log.String(), "unknown authority")
 	equal(t, "retries of a certificate error", len(untrusting.log.Lines("retry")), 0)
 }
 

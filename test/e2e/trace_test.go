@@ -29,7 +29,7 @@ func TestEachTryGetsASpan(t *testing.T) {
 
 	parents := map[string]bool{}
 	for _, r := range broker.Take(http.MethodPatch) {
-		contains(t, r.Header.Get("Traceparent")+r.Header.Get("Baggage"), traceID, "a=b")
+		rig.Contains(t, r.Header.Get("Traceparent")+r.Header.Get("Baggage"), traceID, "a=b")
 		parents[r.Header.Get("Traceparent")] = true
 	}
 	equal(t, "parents that the broker saw", len(parents), 3)

@@ -31,7 +31,7 @@ func TestARejectedUpdateGoesThroughAndARealChangeIsRefused(t *testing.T) {
 	}) {
 		equal(t, key, line[key], value)
 	}
-	contains(t, gen.Text(line), `"duration_ms":`,
+	rig.Contains(t, gen.Text(line), `"duration_ms":`,
 		`{"action":"strip","class":"forbidden","path":"location","reason":"the update schema does not admit it","value":"unchanged"}`)
 
 	broker.Take()
@@ -46,7 +46,7 @@ func TestARejectedUpdateGoesThroughAndARealChangeIsRefused(t *testing.T) {
 	p.wantMetric(2, "osb_proxy_parameters_refused_total")
 	p.wantMetric(5, "osb_actions_total", `action="update"`)
 	p.wantMetric(1, "osb_proxy_instances")
-	contains(t, p.command("instances", "show", "db"), "refuse location (changed)", `deployer\u000a`)
+	rig.Contains(t, p.command("instances", "show", "db"), "refuse location (changed)", `deployer\u000a`)
 	p.Delete("db")
 	p.wantMetric(0, "osb_proxy_instances")
 }
@@ -125,7 +125,7 @@ func TestAnUnchangedValueOutsideTheUpdateSchemaIsStripped(t *testing.T) {
 	}
 	p.Provision("blobs", account("Hot"))
 	want(t, p.Update("blobs", account("Cool")), http.StatusAccepted)
-	contains(t, gen.Text(p.decision(1)), `"class":"narrowed","path":"accountType"`)
+	rig.Contains(t, gen.Text(p.decision(1)), `"class":"narrowed","path":"accountType"`)
 }
 
 func TestAnUnknownOmittedValueIsStrippedOnlyAfterA400(t *testing.T) {
@@ -152,8 +152,8 @@ func TestRulesServeBrokersWithoutSchemas(t *testing.T) {
 	p.Provision("db", rig.Parameters())
 	want(t, p.Update("db", moved), http.StatusBadRequest, refused)
 	want(t, p.Update("db", sim.Object{"location": "eastus", "size": 2}), http.StatusAccepted)
-	contains(t, broker.Take(http.MethodPatch)[0].Body, `"parameters":{"size":2}`)
-	contains(t, p.log.String(), `"msg":"a rule matches no plan","broker":"default","rule":"parameters.rules[1]"`)
+	rig.Contains(t, broker.Take(http.MethodPatch)[0].Body, `"parameters":{"size":2}`)
+	rig.Contains(t, p.log.String(), `"msg":"a rule matches no plan","broker":"default","rule":"parameters.rules[1]"`)
 	p.wantMetric(1, "osb_proxy_rules_unmatched")
 }
 

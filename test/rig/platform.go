@@ -3,6 +3,7 @@ package rig
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -53,6 +54,9 @@ func (a Answer) Field(name string) string {
 	text, _ := fields[name].(string)
 	return text
 }
+
+// Basic is the Authorization header for "username:password".
+func Basic(pair string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(pair)) }
 
 // As returns the platform with another Authorization header.
 func (p Platform) As(authorization string) Platform {

@@ -1,7 +1,6 @@
 package sim_test
 
 import (
-	"encoding/base64"
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
@@ -39,7 +38,7 @@ func TestOSBAMatchesItsRecording(t *testing.T) {
 	for _, id := range []string{"f", "q"} { // The recording leaves their provisioning out.
 		broker.Seed(id, sim.Azure.Service, sim.Azure.Plan, rig.Parameters())
 	}
-	rig.Platform{URL: server.URL}.As(basic("rig-user:rig-pass")).
+	rig.Platform{URL: server.URL}.As(rig.Basic("rig-user:rig-pass")).
 		Do(http.MethodPut, rig.Path("p"), rig.Body{Service: sim.Azure.Service, Plan: sim.Azure.Plan, Parameters: rig.Parameters()}.String())
 
 	replayed := 0
@@ -56,7 +55,7 @@ func TestOSBAMatchesItsRecording(t *testing.T) {
 		if json.Unmarshal(e.Request.Body, &body) == nil && body == "null" {
 			body = ""
 		}
-		header := http.Header{"Authorization": {basic(e.Request.BasicAuth)}, "X-Broker-Api-Version": {e.Request.Headers["X-Broker-API-Version"]}}
+		header := http.Header{"Authorization": {rig.Basic(e.Request.BasicAuth)}, "X-Broker-Api-Version": {e.Request.Headers["X-Broker-API-Version"]}}
 		got := rig.Platform{URL: server.URL, Header: header}.Do(e.Request.Method, e.Request.Path+"?"+e.Request.Query, body)
 		want := rig.Answer{Status: e.Response.Status, Body: e.Response.Body}
 		if got.Status != want.Status || gist(got) != gist(want) {
@@ -71,8 +70,6 @@ func TestOSBAMatchesItsRecording(t *testing.T) {
 		t.Errorf("replayed only %d exchanges", replayed)
 	}
 }
-
-func basic(pair string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(pair)) }
 
 func gist(a rig.Answer) string {
 	text := a.Field("error") + "|" + a.Field("operation") + "|" + a.Field("state")
