@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"osb-proxy/internal/config"
 	"osb-proxy/internal/server"
 )
 
@@ -33,6 +34,9 @@ It logs JSON on standard error, reloads on SIGHUP and when a file changes, and d
 			if (o.BrokerURL == "") == (o.ConfigPath == "") {
 				return usageError(cmd, "give either --broker-url or --config")
 			}
+			if o.ConfigPath != "" && o.BrokerFlags != (config.Flags{}) {
+				return usageError(cmd, "--on-unverified and the --broker-* flags go with --broker-url; with --config, set parameters.on_unverified and tls in the broker file")
+			}
 			if port := os.Getenv("PORT"); port != "" && !cmd.Flags().Changed("listen") {
 				o.Listen = ":" + port
 			}
@@ -45,6 +49,11 @@ It logs JSON on standard error, reloads on SIGHUP and when a file changes, and d
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.BrokerURL, "broker-url", "", "serve the one broker at this `URL`, under the name \"default\"")
+	flags.StringVar(&o.BrokerFlags.OnUnverified, "on-unverified", "",
+		"`action` for a provision-only value whose earlier value is unknown: forward, strip or refuse (default "+config.Defaults().Parameters.OnUnverified+")")
+	flags.StringVar(&o.BrokerFlags.CAFile, "broker-ca-file", "", "trust the authorities in this PEM `file` for the broker, in place of the system's")
+	flags.StringVar(&o.BrokerFlags.PinSHA256, "broker-pin-sha256", "", "trust only the broker certificate with this SHA-256 `fingerprint`")
+	flags.BoolVar(&o.BrokerFlags.InsecureSkipVerify, "broker-insecure-skip-verify", false, "trust any certificate that the broker shows")
 	flags.StringVar(&o.ConfigPath, "config", "", "serve the brokers in the file or folder at this `path`")
 	flags.StringVar(&o.Listen, "listen", "127.0.0.1:8080", "`address` for OSB traffic; :$PORT if PORT is set")
 	flags.StringVar(&o.MetricsListen, "metrics-listen", "127.0.0.1:8081", "`address` for /metrics, /healthz and /readyz")

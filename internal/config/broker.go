@@ -1,9 +1,9 @@
 package config
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/url"
@@ -21,19 +21,19 @@ import (
 	"osb-proxy/internal/filter"
 )
 
-// DefaultName is the name of the broker that --broker-url gives.
-const DefaultName = "default"
-
 // Broker is a checked broker file, with the secrets and certificates that it names.
 type Broker struct {
 	Name string
+	// RegisteredAs names the registration with Service Catalog: NAME, or NAMESPACE/NAME.
+	RegisteredAs string
 	// URL and Mount have no trailing slash, so the root mount is "".
-	URL           *url.URL
-	Mount         string
-	Profile       string
-	Observe       bool
-	Policy        filter.Policy
-	RetryWindow   time.Duration
+	URL     *url.URL
+	Mount   string
+	Profile string
+	Observe bool
+	Policy  filter.Policy
+	// RetryWindow is nil if the window follows the caller.
+	RetryWindow   *time.Duration
 	ReplayCreates bool
 
 	// Clients may call; if there are none, anyone may, and the broker judges them.
@@ -43,6 +43,9 @@ type Broker struct {
 	OAuth2       *clientcredentials.Config
 	CAs          []byte // PEM; empty means the system's.
 	Certificates []tls.Certificate
+	// Pin, if set, is the SHA-256 of the only certificate that the broker may show.
+	Pin                []byte
+	InsecureSkipVerify bool
 
 	// Digest changes whenever the file or anything that it names does.
 	Digest [sha256.Size]byte
@@ -57,17 +60,10 @@ func (b *Broker) SignsIn() bool { return b.Login != nil || b.OAuth2 != nil }
 
 // Problem places a message at a key of the broker's file.
 func (b *Broker) Problem(key, message string) Problem {
-	return Problem{b.source.path, b.source.line(key), key + ": " + message}
-}
-
-// ForURL returns a broker with all defaults.
-func ForURL(address string) (*Broker, error) {
-	if _, err := parseURL(address); err != nil {
-		return nil, err
+	if b.source.path == "" {
+		return Problem{File: cmp.Or(flagOf[key], flagOf["url"]), Message: message}
 	}
-	file := Defaults()
-	file.Name, file.URL = DefaultName, address
-	return (&resolver{document: newDocument("--broker-url")}).broker(file), nil
+	return Problem{b.source.path, b.source.line(key), key + ": " + message}
 }
 
 // parseURL never quotes the URL, which may hold a password.
@@ -91,8 +87,9 @@ func parseURL(address string) (*url.URL, error) {
 }
 
 var (
-	validName  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
-	validMount = regexp.MustCompile(`^(/[A-Za-z0-9_~-][A-Za-z0-9._~-]*)*$`)
+	validName         = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+	validRegistration = regexp.MustCompile(`^([a-z0-9][a-z0-9-]{0,62}/)?[a-z0-9][a-z0-9.-]{0,252}$`)
+	validMount        = regexp.MustCompile(`^(/[A-Za-z0-9_~-][A-Za-z0-9._~-]*)*$`)
 )
 
 // CheckName returns an error if no broker can have this name.
@@ -114,7 +111,7 @@ func (r *resolver) broker(f File) *Broker {
 	b := &Broker{
 		Name: f.Name, Mount: strings.TrimSuffix("/"+strings.Trim(f.Mount, "/"), "/"), Profile: f.Profile,
 		Observe: f.Mode == "observe", Policy: r.policy(f), RetryWindow: f.Retry.Window, ReplayCreates: f.Retry.ReplayCreates,
-		source: r.document,
+		RegisteredAs: cmp.Or(f.RegisteredAs, f.Name), source: r.document,
 	}
 	err := CheckName(f.Name)
 	if err != nil {
@@ -126,8 +123,11 @@ func (r *resolver) broker(f File) *Broker {
 	if !validMount.MatchString(b.Mount) || strings.HasPrefix(b.Mount+"/", "/v2/") {
 		r.problem("mount", "use a path such as /azure, of letters, digits, dots, dashes and underscores, and not /v2")
 	}
+	if f.RegisteredAs != "" && !validRegistration.MatchString(f.RegisteredAs) {
+		r.problem("registered_as", "write NAME for a ClusterServiceBroker, or NAMESPACE/NAME for a ServiceBroker, in lower case")
+	}
 	const maxWindow = 5 * time.Minute
-	if f.Retry.Window > maxWindow {
+	if f.Retry.Window != nil && *f.Retry.Window > maxWindow {
 		r.problem("retry.window", "must be at most 5m; platforms hang up after about 60s")
 	}
 	r.auth(b, f.Auth)
@@ -247,25 +247,4 @@ func (r *resolver) read(key, name string) []byte {
 	}
 	r.content = append(append(r.content, 0), data...)
 	return data
-}
-
-func (r *resolver) tls(b *Broker, t TLS) {
-	if t != (TLS{}) && b.URL != nil && b.URL.Scheme != "https" && b.OAuth2 == nil {
-		r.problem("tls", "has no effect, because url is not https")
-	}
-	if t.CAFile != "" {
-		if b.CAs = r.read("tls.ca_file", t.CAFile); !x509.NewCertPool().AppendCertsFromPEM(b.CAs) {
-			r.problem("tls.ca_file", "holds no PEM certificate")
-		}
-	}
-	switch {
-	case (t.CertFile == "") != (t.KeyFile == ""):
-		r.problem("tls.cert_file", "cert_file and key_file go together")
-	case t.CertFile != "":
-		certificate, err := tls.X509KeyPair(r.read("tls.cert_file", t.CertFile), r.read("tls.key_file", t.KeyFile))
-		if err != nil && !r.broken["tls.key_file"] {
-			r.problem("tls.cert_file", "%v", err)
-		}
-		b.Certificates = []tls.Certificate{certificate}
-	}
 }

@@ -41,7 +41,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		brokers, problems := load(t, map[string]string{name: content, "password": "\ufeffsecret \r\n", ".hidden.yaml": "x", "..data/a.yaml": "x"})
 		if len(brokers) != 1 || problems != "" {
 			t.Errorf("%s: %s", name, problems)
-		} else if b := brokers[0]; b.URL.String() != "https://broker.example/base" || b.Mount != "/azure" || b.RetryWindow != 10*time.Second ||
+		} else if b := brokers[0]; b.URL.String() != "https://broker.example/base" || b.Mount != "/azure" || *b.RetryWindow != 10*time.Second ||
 			b.Clients[0] != (Secret{"007", "secret "}) || !b.Policy.FillPlan {
 			t.Errorf("%s: %+v", name, b)
 		}

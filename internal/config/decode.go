@@ -60,6 +60,10 @@ func (d *document) problem(key, format string, args ...any) {
 	}
 	d.broken[key] = true
 	message := fmt.Sprintf(format, args...)
+	if d.path == "" {
+		d.problems = append(d.problems, Problem{File: flagOf[key], Message: message})
+		return
+	}
 	if key != "" {
 		message = key + ": " + message
 	}

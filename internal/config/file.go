@@ -4,27 +4,29 @@ package config
 import (
 	"time"
 
+	"osb-proxy/internal/filter"
 	"osb-proxy/internal/profile"
 )
 
 // File is one broker file as it is written. The tags drive the decoder and the JSON Schema.
 type File struct {
-	Name       string     `yaml:"name" required:"true" doc:"Names the broker in records, logs and metrics. Changing it orphans the records."`
-	URL        string     `yaml:"url" required:"true" doc:"The broker's base URL, without /v2."`
-	Mount      string     `yaml:"mount" doc:"The path under which the proxy serves this broker."`
-	Profile    string     `yaml:"profile" enum:"auto,generic,osba" doc:"What may be assumed of the broker. auto recognises OSBA by its service ids."`
-	Mode       string     `yaml:"mode" enum:"enforce,observe" doc:"observe decides and reports, but edits, refuses and retries nothing."`
-	FillPlanID bool       `yaml:"fill_plan_id" doc:"Add the current plan to updates that name none."`
-	Parameters Parameters `yaml:"parameters" doc:"What happens to provision-only parameters."`
-	Retry      Retry      `yaml:"retry" doc:"How transient failures are ridden out."`
-	Auth       Auth       `yaml:"auth" doc:"Credentials. Without it, the caller's Authorization header passes through."`
-	TLS        TLS        `yaml:"tls" doc:"TLS toward the broker."`
+	Name         string     `yaml:"name" required:"true" doc:"Names the broker in records, logs and metrics. Changing it orphans the records."`
+	URL          string     `yaml:"url" required:"true" doc:"The broker's base URL, without /v2."`
+	Mount        string     `yaml:"mount" doc:"The path under which the proxy serves this broker."`
+	RegisteredAs string     `yaml:"registered_as" doc:"The broker's registration with Service Catalog: NAME, or NAMESPACE/NAME. Default: the broker's name."`
+	Profile      string     `yaml:"profile" enum:"auto,generic,osba,cloud-service-broker,kyma" doc:"What may be assumed of the broker. auto recognises the brokers that have a profile."`
+	Mode         string     `yaml:"mode" enum:"enforce,observe" doc:"observe decides and reports, but edits, refuses and retries nothing."`
+	FillPlanID   bool       `yaml:"fill_plan_id" doc:"Add the current plan to updates that name none."`
+	Parameters   Parameters `yaml:"parameters" doc:"What happens to provision-only parameters."`
+	Retry        Retry      `yaml:"retry" doc:"How transient failures are ridden out."`
+	Auth         Auth       `yaml:"auth" doc:"Credentials. Without it, the caller's Authorization header passes through."`
+	TLS          TLS        `yaml:"tls" doc:"TLS toward the broker."`
 }
 
 // Parameters is the policy for provision-only parameters.
 type Parameters struct {
 	OnChanged    string `yaml:"on_changed" enum:"refuse,strip" doc:"For a provision-only value that has changed. strip drops the change."`
-	OnUnverified string `yaml:"on_unverified" enum:"strip,refuse" doc:"For a provision-only value whose earlier value is unknown."`
+	OnUnverified string `yaml:"on_unverified" enum:"forward,strip,refuse" doc:"For a provision-only value whose earlier value is unknown."`
 	Rules        []Rule `yaml:"rules" doc:"Additions to, and exceptions from, what the catalog's schemas say."`
 }
 
@@ -33,14 +35,14 @@ type Rule struct {
 	Service       string   `yaml:"service" doc:"Service name or id, with globs. Default: all."`
 	Plan          string   `yaml:"plan" doc:"Plan name or id, with globs. Default: all."`
 	ProvisionOnly []string `yaml:"provision_only" doc:"Paths that no update may carry, such as region, data.edition or disks[].type."`
-	Keep          []string `yaml:"keep" doc:"Paths that are always forwarded."`
-	OnChanged     string   `yaml:"on_changed" enum:"refuse,strip" doc:"Overrides parameters.on_changed for these plans."`
+	Keep          []string `yaml:"keep" doc:"Paths that are always forwarded, with globs."`
+	OnChanged     string   `yaml:"on_changed" enum:"refuse,strip" doc:"Overrides parameters.on_changed for this rule's provision_only paths, or for the whole plan if it lists none."`
 }
 
 // Retry bounds the retries.
 type Retry struct {
-	Window        time.Duration `yaml:"window" doc:"How long after a request arrives new tries may start. 0s turns retries off."`
-	ReplayCreates bool          `yaml:"replay_creates" doc:"Resend a provision or bind that may have landed. Only for brokers that de-duplicate them."`
+	Window        *time.Duration `yaml:"window" doc:"How long new tries may start. 0s turns retries off. Default: it follows the caller."`
+	ReplayCreates bool           `yaml:"replay_creates" doc:"Resend a provision or bind that may have landed. Only for brokers that de-duplicate them."`
 }
 
 // Auth says who may call, and how the proxy signs in to the broker.
@@ -73,18 +75,20 @@ type OAuth2 struct {
 	Scopes           []string `yaml:"scopes" doc:"Scopes to ask for."`
 }
 
-// TLS names PEM files.
+// TLS says how the broker is recognised, and names PEM files.
 type TLS struct {
-	CAFile   string `yaml:"ca_file" doc:"Authorities to trust for this broker, in place of the system's."`
-	CertFile string `yaml:"cert_file" doc:"Client certificate."`
-	KeyFile  string `yaml:"key_file" doc:"The client certificate's key."`
+	CAFile             string `yaml:"ca_file" doc:"Authorities to trust for this broker, in place of the system's."`
+	PinSHA256          string `yaml:"pin_sha256" doc:"Trust only the certificate with this SHA-256 fingerprint, whatever its issuer, names and dates."`
+	InsecureSkipVerify bool   `yaml:"insecure_skip_verify" doc:"Trust any certificate, so that anyone on the way can read the broker's credentials."`
+	CertFile           string `yaml:"cert_file" doc:"Client certificate."`
+	KeyFile            string `yaml:"key_file" doc:"The client certificate's key."`
 }
 
 // Defaults returns the values of the keys that a file leaves out.
 func Defaults() File {
+	policy := filter.DefaultPolicy()
 	return File{
-		Mount: "/", Profile: profile.Auto, Mode: "enforce", FillPlanID: true,
-		Parameters: Parameters{OnChanged: "refuse", OnUnverified: "strip"},
-		Retry:      Retry{Window: 30 * time.Second},
+		Mount: "/", Profile: profile.Auto, Mode: "enforce", FillPlanID: policy.FillPlan,
+		Parameters: Parameters{OnChanged: string(policy.OnChanged), OnUnverified: string(policy.OnUnverified)},
 	}
 }

@@ -35,7 +35,8 @@ func schemaOf(defaults reflect.Value, tag reflect.StructTag) *jsonSchema {
 	s := &jsonSchema{Description: tag.Get("doc"), Type: "string", Enum: strings.Fields(strings.ReplaceAll(tag.Get("enum"), ",", " "))}
 	switch t := defaults.Type(); {
 	case t.Kind() == reflect.Pointer:
-		return schemaOf(reflect.Zero(t.Elem()), tag)
+		s = schemaOf(reflect.Zero(t.Elem()), tag)
+		s.Default = nil
 	case t.Kind() == reflect.Slice:
 		s.Type, s.Items = "array", schemaOf(reflect.Zero(t.Elem()), "")
 	case t.Kind() == reflect.Struct:

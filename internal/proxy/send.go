@@ -55,8 +55,12 @@ func (x *exchange) terms(patient bool) retry.Call {
 	call := retry.Call{
 		Known: x.route.Operation != osb.Other, Deduplicates: x.profile.Deduplicates, ReplayCreates: x.broker.ReplayCreates, Observer: x,
 	}
-	if patient && !x.broker.Observe && x.broker.RetryWindow > 0 {
-		call.Until = x.start.Add(x.broker.RetryWindow)
+	window := 30 * time.Second
+	if x.broker.RetryWindow != nil {
+		window = *x.broker.RetryWindow
+	}
+	if patient && !x.broker.Observe && window > 0 {
+		call.Until = x.start.Add(window)
 	}
 	return call
 }

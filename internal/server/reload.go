@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"crypto/tls"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -33,10 +32,7 @@ func (o *Options) load() (*loaded, error) {
 	if o.ConfigPath != "" {
 		l.brokers, err = l.inputs.Load(o.ConfigPath)
 	} else {
-		l.brokers = make([]*config.Broker, 1)
-		if l.brokers[0], err = config.ForURL(o.BrokerURL); err != nil {
-			err = fmt.Errorf("--broker-url: %w", err)
-		}
+		l.brokers, err = l.inputs.LoadFlags(o.BrokerURL, o.BrokerFlags)
 	}
 	if err == nil {
 		l.tls, err = o.TLS.load(l.inputs)

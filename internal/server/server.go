@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"osb-proxy/internal/admin"
+	"osb-proxy/internal/config"
 	"osb-proxy/internal/ledger"
 	"osb-proxy/internal/metrics"
 	"osb-proxy/internal/proxy"
@@ -27,6 +28,8 @@ import (
 type Options struct {
 	// Exactly one of BrokerURL and ConfigPath is set.
 	BrokerURL, ConfigPath string
+	// BrokerFlags go with BrokerURL.
+	BrokerFlags           config.Flags
 	Listen, MetricsListen string
 	TLS                   TLSFiles
 	Store                 store.Options
