@@ -188,10 +188,10 @@ func (s Service) adopt(ctx context.Context, r Request) (Response, error) {
 	})
 }
 
-func (a Adoption) state(printer record.Printer) record.State {
+func (a Adoption) state(fingerprinter record.Fingerprinter) record.State {
 	document, _ := osb.Document(a.Parameters)
 	parameters, readable := document.Children()
-	set := record.Snapshot{Printer: printer, Complete: a.Complete && (readable || len(a.Parameters) == 0)}.Of(parameters)
+	set := record.Snapshot{Fingerprinter: fingerprinter, Complete: a.Complete && (readable || len(a.Parameters) == 0)}.Of(parameters)
 	return record.State{Plan: a.Plan, Parameters: set.WithUnknown(a.Unknown)}
 }
 
@@ -202,7 +202,7 @@ func disagreements(known, offered record.State) []string {
 	}
 	for _, v := range offered.Parameters.Values {
 		old := known.Parameters.Find(v.Name)
-		if v.HasPrint() && (old == nil && known.Parameters.Complete || old != nil && old.Certainty == record.Proven && old.Print != v.Print) {
+		if v.HasFingerprint() && (old == nil && known.Parameters.Complete || old != nil && old.Certainty == record.Proven && old.Fingerprint != v.Fingerprint) {
 			names = append(names, v.Name)
 		}
 	}

@@ -45,7 +45,7 @@ type Report struct {
 }
 
 // The prints live only as long as one call, so their key need not be secret.
-var printer = record.NewKey(nil).For("")
+var fingerprinter = record.NewKey(nil).For("")
 
 // Edit explains the update that turns before into after.
 func Edit(catalog *schema.Catalog, policy *filter.Policy, before, after Side) (Report, error) {
@@ -75,7 +75,7 @@ func Edit(catalog *schema.Catalog, policy *filter.Policy, before, after Side) (R
 		report.Notes = append(report.Notes, "The parameters are the same, so Service Catalog sends none.")
 		update, _ = request(service, plan, target, nil)
 	}
-	decision := filter.Decide(filter.Input{Request: update, Catalog: catalog, Policy: policy, Printer: printer, Known: known})
+	decision := filter.Decide(filter.Input{Request: update, Catalog: catalog, Policy: policy, Fingerprinter: fingerprinter, Known: known})
 	report.list(update, &decision, known)
 	report.check(plan, update, &decision, !after.Partial)
 	if target != plan {
@@ -136,7 +136,7 @@ func request(service *schema.Service, from, to *schema.Plan, parameters jsontext
 }
 
 func state(r *osb.Request, side Side) record.State {
-	set := record.Snapshot{Printer: printer, Complete: !side.Partial}.Of(r.Parameters)
+	set := record.Snapshot{Fingerprinter: fingerprinter, Complete: !side.Partial}.Of(r.Parameters)
 	return record.State{Plan: r.PlanID, Parameters: set.WithUnknown(side.Unknown)}
 }
 
@@ -151,7 +151,7 @@ func (r *Report) list(update *osb.Request, decision *filter.Decision, known reco
 		if !found[parameter.Name] {
 			r.Parameters = append(r.Parameters, filter.Finding{
 				Path: parameter.Name, Action: filter.Forward, Class: schema.Updatable.String(),
-				Change: filter.Compare(printer, known, parameter),
+				Change: filter.Compare(fingerprinter, known, parameter),
 			})
 		}
 	}

@@ -41,7 +41,7 @@ func eachPlan(t *testing.T, file string, check func(realPlan, sender)) int {
 				return rig.Body{Service: service.ID, Plan: plan.ID, Parameters: parameters}.String()
 			}
 			check(plan, func(provisioned, updated gen.Object) Decision {
-				i.Known = Provisioned(parse(t, body(provisioned)), i.Catalog, i.Policy, printer)
+				i.Known = Provisioned(parse(t, body(provisioned)), i.Catalog, i.Policy, fingerprinter)
 				d, _ := i.send(body(updated))
 				return d
 			})

@@ -12,9 +12,9 @@ import (
 type Input struct {
 	Request *osb.Request
 	// Catalog may be nil; then only the policy's rules apply.
-	Catalog *schema.Catalog
-	Policy  *Policy
-	Printer record.Printer
+	Catalog       *schema.Catalog
+	Policy        *Policy
+	Fingerprinter record.Fingerprinter
 	// Known is what the record, and the broker if it was asked, say about the instance.
 	Known record.State
 	// KnownFrom is where Known.Plan came from. Empty means the record.
@@ -108,7 +108,7 @@ func (d *decider) letsSomethingThrough() bool {
 		return true
 	}
 	for i, parameter := range d.Request.Parameters {
-		if !d.members[i].empty && !d.Printer.Matches(d.Known.Parameters.Find(parameter.Name), parameter.Raw) {
+		if !d.members[i].empty && !d.Fingerprinter.Matches(d.Known.Parameters.Find(parameter.Name), parameter.Raw) {
 			return true
 		}
 	}

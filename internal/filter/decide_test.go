@@ -13,7 +13,7 @@ import (
 	"osb-proxy/test/rig"
 )
 
-var printer = record.NewKey([]byte("a key for tests")).For("db")
+var fingerprinter = record.NewKey([]byte("a key for tests")).For("db")
 
 // instance follows one instance through a series of updates that the broker accepts.
 type instance struct {
@@ -33,9 +33,9 @@ func provision(t testing.TB, catalogJSON []byte, policy Policy, parameters strin
 	t.Helper()
 	catalog, err := schema.Parse(catalogJSON)
 	rig.Must(t, err)
-	i := &instance{t, Input{Catalog: catalog, Policy: &policy, Printer: printer, Known: record.State{Plan: "p1"}}}
+	i := &instance{t, Input{Catalog: catalog, Policy: &policy, Fingerprinter: fingerprinter, Known: record.State{Plan: "p1"}}}
 	if parameters != "" {
-		i.Known = Provisioned(parse(t, `{"service_id":"s","plan_id":"p1","parameters":`+parameters+`}`), catalog, &policy, printer)
+		i.Known = Provisioned(parse(t, `{"service_id":"s","plan_id":"p1","parameters":`+parameters+`}`), catalog, &policy, fingerprinter)
 	}
 	return i
 }

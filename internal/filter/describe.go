@@ -95,7 +95,7 @@ func Violations(plan *schema.Plan, parameters []osb.Value, complete bool) []Viol
 }
 
 // Compare says how a top-level parameter compares with what is known about the instance.
-func Compare(printer record.Printer, known record.State, parameter osb.Value) Change {
-	d := decider{Input: Input{Printer: printer, Known: known}}
+func Compare(fingerprinter record.Fingerprinter, known record.State, parameter osb.Value) Change {
+	d := decider{Input: Input{Fingerprinter: fingerprinter, Known: known}}
 	return d.compare(parameter, d.earlier(parameter), nil)
 }

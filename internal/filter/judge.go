@@ -80,9 +80,9 @@ func (d *decider) compare(v osb.Value, was earlier, fallback []byte) Change {
 		return Defaulted
 	case was.absent:
 		return Added
-	case !was.value.HasPrint():
+	case !was.value.HasFingerprint():
 		return Unverified
-	case d.Printer.Matches(was.value, v.Raw):
+	case d.Fingerprinter.Matches(was.value, v.Raw):
 		return Unchanged
 	}
 	return Changed
@@ -170,7 +170,7 @@ func (d *decider) judgeInside(ps plans, v osb.Value, at position, was earlier, o
 			out.empty = false
 			continue
 		}
-		label := d.Printer.ChildLabel(v, child, i)
+		label := d.Fingerprinter.ChildLabel(v, child, i)
 		childWas := earlier{absent: was.absent}
 		if was.value != nil {
 			childWas = earlierIn(was.value.Inside, label)

@@ -47,7 +47,7 @@ func (d *decider) next(v osb.Value, old *record.Value, out outcome) *record.Valu
 	}
 	same := out.change == Unchanged
 	if out.change == "" && len(v.Raw) <= smallValue {
-		same = d.Printer.Matches(old, v.Raw)
+		same = d.Fingerprinter.Matches(old, v.Raw)
 	}
 	if same && old.Certainty == record.Proven {
 		return nil
@@ -59,10 +59,10 @@ func (d *decider) next(v osb.Value, old *record.Value, out outcome) *record.Valu
 		}
 		return &record.Value{Name: v.Name}
 	}
-	if out.change == "" && old != nil && old.Certainty == record.Proven && d.Printer.Matches(old, v.Raw) {
+	if out.change == "" && old != nil && old.Certainty == record.Proven && d.Fingerprinter.Matches(old, v.Raw) {
 		return nil
 	}
-	snapshot := record.Snapshot{Printer: d.Printer, Complete: true, Budget: func(string) int { return budget(nested) }}
+	snapshot := record.Snapshot{Fingerprinter: d.Fingerprinter, Complete: true, Budget: func(string) int { return budget(nested) }}
 	next := snapshot.Of([]osb.Value{v}).Values[0]
 	if old != nil || !d.Known.Parameters.Complete {
 		next.Inside = carryOver(next.Inside, old)
@@ -75,7 +75,7 @@ func (d *decider) afterStrip(label string, v osb.Value, old *record.Value, out o
 	if out.change != Unverified {
 		return old
 	}
-	return new(d.Printer.Leaf(label, v.Raw, record.Assumed))
+	return new(d.Fingerprinter.Leaf(label, v.Raw, record.Assumed))
 }
 
 // carryOver keeps what was known about members that an update left out: a provision-only one lives
@@ -119,7 +119,7 @@ func (d *decider) applyNotes(v record.Value, notes []note) record.Value {
 			child = *d.afterStrip(n.label, n.value, n.earlier, n.outcome)
 		}
 		if n.dropsChange() { // What was sent is then not what the instance has.
-			v.Certainty, v.Print, v.Spelling = record.Unknown, record.Print{}, record.Print{}
+			v.Certainty, v.Fingerprint, v.Spelling = record.Unknown, record.Fingerprint{}, record.Fingerprint{}
 		}
 		fixed = append(fixed, child)
 	}
@@ -162,8 +162,8 @@ func budget(nested bool) int {
 
 // Provisioned returns the state of an instance whose provision request the broker accepts.
 // catalog may be nil; it only saves fingerprinting members that no decision needs.
-func Provisioned(r *osb.Request, catalog *schema.Catalog, policy *Policy, printer record.Printer) record.State {
-	snapshot := record.Snapshot{Printer: printer, Complete: true}
+func Provisioned(r *osb.Request, catalog *schema.Catalog, policy *Policy, fingerprinter record.Fingerprinter) record.State {
+	snapshot := record.Snapshot{Fingerprinter: fingerprinter, Complete: true}
 	if service := catalog.Service(r.ServiceID); service != nil {
 		var walk schema.Walk
 		snapshot.Budget = func(name string) int {

@@ -46,8 +46,10 @@ func New(s *store.Store, log *zap.Logger, m *metrics.Metrics) *Ledger {
 	return &Ledger{store: s, log: log, metrics: m, owed: map[store.Key][]*Edit{}}
 }
 
-// Printer returns the fingerprinter of an instance.
-func (l *Ledger) Printer(key store.Key) record.Printer { return l.store.Key().For(key.Instance) }
+// Fingerprinter returns the fingerprinter of an instance.
+func (l *Ledger) Fingerprinter(key store.Key) record.Fingerprinter {
+	return l.store.Key().For(key.Instance)
+}
 
 // Shared reports whether other replicas write to the store too.
 func (l *Ledger) Shared() bool { return l.store.Shared() }

@@ -97,7 +97,7 @@ func (u *update) fetch() error {
 	// The answer has the fields of a request. One that cannot be read says nothing.
 	if instance, _ := osb.ParseRequest(body); instance != nil {
 		// Brokers may leave parameters out, so what is missing is unknown.
-		parameters := record.Snapshot{Printer: u.in.Printer}.Of(instance.Parameters)
+		parameters := record.Snapshot{Fingerprinter: u.in.Fingerprinter}.Of(instance.Parameters)
 		u.learned(record.State{Plan: instance.PlanID, Parameters: parameters}, filter.FromFetch)
 	}
 	return nil

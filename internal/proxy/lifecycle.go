@@ -14,7 +14,7 @@ import (
 
 func (x *exchange) ledger() *ledger.Ledger { return x.broker.proxy.Ledger }
 
-func (x *exchange) printer() record.Printer { return x.ledger().Printer(x.key) }
+func (x *exchange) fingerprinter() record.Fingerprinter { return x.ledger().Fingerprinter(x.key) }
 
 func newOperation(after record.State) record.Operation {
 	return record.Operation{ID: rand.Uint64(), Stage: record.Sent, Started: time.Now(), After: after} //nolint:gosec // Unique, not secret.
@@ -33,7 +33,7 @@ func (x *exchange) outcome(op record.Operation, resp *http.Response) ledger.Edit
 	now := time.Now()
 	switch {
 	case status(resp) == http.StatusAccepted:
-		op.Stage, op.Token = record.Running, x.printer().Token(upstream.Reply(resp).Operation)
+		op.Stage, op.Token = record.Running, x.fingerprinter().Token(upstream.Reply(resp).Operation)
 	case accepted(resp):
 		return func(r *record.Record) *record.Record { return r.Advance(op, now).Succeeded(op.ID, now) }
 	case x.mayHaveLanded(resp):
@@ -54,7 +54,7 @@ func (x *exchange) provision() (*http.Response, error) {
 	service := ""
 	if request != nil {
 		service = request.ServiceID
-		op = newOperation(filter.Provisioned(request, x.knownCatalog(), &x.broker.Policy, x.printer()))
+		op = newOperation(filter.Provisioned(request, x.knownCatalog(), &x.broker.Policy, x.fingerprinter()))
 	} else {
 		op = newOperation(record.State{})
 	}
@@ -127,7 +127,7 @@ func (x *exchange) poll() (*http.Response, error) {
 	if err != nil || before.Settled() {
 		return resp, err
 	}
-	token := x.printer().Token(x.r.URL.Query().Get("operation"))
+	token := x.fingerprinter().Token(x.r.URL.Query().Get("operation"))
 	op, running := before.Polled(token)
 	state := ""
 	if resp.StatusCode == http.StatusOK {

@@ -46,7 +46,7 @@ func (u *update) probe() error {
 	}
 	u.probed, u.in.Differs = true, differs
 	// The broker has confirmed the plan too, or it would have answered 409.
-	u.learned(record.State{Plan: u.decision.Plan, Parameters: record.Snapshot{Printer: u.in.Printer}.Of(same)}, filter.FromProbe)
+	u.learned(record.State{Plan: u.decision.Plan, Parameters: record.Snapshot{Fingerprinter: u.in.Fingerprinter}.Of(same)}, filter.FromProbe)
 	return nil
 }
 

@@ -43,7 +43,7 @@ func (x *exchange) update() (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	u := &update{exchange: x, in: filter.Input{Request: request, Policy: &x.broker.Policy, Printer: x.printer(), Observe: x.broker.Observe}}
+	u := &update{exchange: x, in: filter.Input{Request: request, Policy: &x.broker.Policy, Fingerprinter: x.fingerprinter(), Observe: x.broker.Observe}}
 	defer u.turn.Release()
 	if request == nil {
 		return u.opaque()

@@ -64,11 +64,11 @@ func (e *encoder) set(s Set) {
 		v := &s.Values[i]
 		e.text(v.Name)
 		flags := byte(v.Certainty)
-		if v.Spelling != (Print{}) {
+		if v.Spelling != (Fingerprint{}) {
 			flags |= hasSpelling
 		}
-		if *e = append(*e, flags); v.HasPrint() {
-			*e = append(*e, v.Print[:]...)
+		if *e = append(*e, flags); v.HasFingerprint() {
+			*e = append(*e, v.Fingerprint[:]...)
 		}
 		if flags&hasSpelling != 0 {
 			*e = append(*e, v.Spelling[:]...)
@@ -89,7 +89,7 @@ func Decode(data []byte) (*Record, error) {
 	for range pending {
 		op := Operation{ID: d.number(), Stage: Stage(d.text()), Started: d.time()}
 		_, op.Deletes = d.count()
-		op.Token, op.After = d.print(), d.state()
+		op.Token, op.After = d.fingerprint(), d.state()
 		r.Pending = append(r.Pending, op)
 	}
 	if d.failed || d.at != end {
@@ -137,7 +137,7 @@ func (d *decoder) count() (int, bool) {
 
 func (d *decoder) text() string { return d.take(d.number()) }
 
-func (d *decoder) print() (p Print) {
+func (d *decoder) fingerprint() (p Fingerprint) {
 	copy(p[:], d.take(uint64(len(p))))
 	return p
 }
@@ -161,11 +161,11 @@ func (d *decoder) set() Set {
 		v := &values[i]
 		v.Name = d.text()
 		flags := d.number()
-		if v.Certainty = Certainty(flags & certaintyBits); v.HasPrint() {
-			v.Print = d.print()
+		if v.Certainty = Certainty(flags & certaintyBits); v.HasFingerprint() {
+			v.Fingerprint = d.fingerprint()
 		}
 		if flags&hasSpelling != 0 {
-			v.Spelling = d.print()
+			v.Spelling = d.fingerprint()
 		}
 		v.Inside = d.set()
 	}
@@ -181,6 +181,6 @@ func (r *Record) Valid() bool {
 
 func (s Set) valid() bool {
 	return slices.IsSortedFunc(s.Values, byName) && !slices.ContainsFunc(s.Values, func(v Value) bool {
-		return v.HasPrint() == (v.Print == Print{}) || !v.Inside.valid()
+		return v.HasFingerprint() == (v.Fingerprint == Fingerprint{}) || !v.Inside.valid()
 	})
 }

@@ -14,14 +14,14 @@ import (
 	"sync"
 )
 
-// Print is a truncated HMAC-SHA256. Without the key it says nothing about the value.
-type Print [16]byte
+// Fingerprint is a truncated HMAC-SHA256. Without the key it says nothing about the value.
+type Fingerprint [16]byte
 
-// MarshalText writes the print as hex.
-func (p Print) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, p[:]), nil }
+// MarshalText writes the fingerprint as hex.
+func (p Fingerprint) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, p[:]), nil }
 
 // UnmarshalText reads hex.
-func (p *Print) UnmarshalText(text []byte) error {
+func (p *Fingerprint) UnmarshalText(text []byte) error {
 	if len(text) != hex.EncodedLen(len(p)) {
 		return errors.New("a fingerprint has 32 hex digits")
 	}
@@ -49,16 +49,16 @@ func (k *Key) ID() string {
 	return hex.EncodeToString(id[:])
 }
 
-// For returns the printer of one instance. Equal values of two instances get unrelated prints.
-func (k *Key) For(instance string) Printer { return Printer{k, instance} }
+// For returns the fingerprinter of one instance. Equal values of two instances get unrelated fingerprints.
+func (k *Key) For(instance string) Fingerprinter { return Fingerprinter{k, instance} }
 
-// Printer makes the fingerprints of one instance.
-type Printer struct {
+// Fingerprinter makes the fingerprints of one instance.
+type Fingerprinter struct {
 	key      *Key
 	instance string
 }
 
-// Domains keep the prints of different kinds of thing apart. They are part of the store format.
+// Domains keep the fingerprints of different kinds of thing apart. They are part of the store format.
 const (
 	domainKeyID    = 'k'
 	domainValue    = 'v'
@@ -67,7 +67,7 @@ const (
 	domainToken    = 't'
 )
 
-func (p Printer) sum(domain byte, data []byte) Print {
+func (p Fingerprinter) sum(domain byte, data []byte) Fingerprint {
 	const maxScratch = 64 << 10
 	m, _ := p.key.macs.Get().(*mac)
 	input := append(binary.AppendUvarint(append(m.scratch[:0], domain), uint64(len(p.instance))), p.instance...)
@@ -78,7 +78,7 @@ func (p Printer) sum(domain byte, data []byte) Print {
 	m.Write(input)
 	m.Write(data)
 	output := m.Sum(input[:0])
-	sum := Print(output[:len(Print{})])
+	sum := Fingerprint(output[:len(Fingerprint{})])
 	if cap(output) <= maxScratch {
 		m.scratch = output
 	}
@@ -86,17 +86,17 @@ func (p Printer) sum(domain byte, data []byte) Print {
 	return sum
 }
 
-// Token fingerprints a broker's operation token, which may be long or sensitive. No token has the zero print.
-func (p Printer) Token(token string) Print {
+// Token fingerprints a broker's operation token, which may be long or sensitive. No token has the zero fingerprint.
+func (p Fingerprinter) Token(token string) Fingerprint {
 	if token == "" {
-		return Print{}
+		return Fingerprint{}
 	}
 	return p.sum(domainToken, []byte(token))
 }
 
 // Label is the name under which a nested member is recorded. Inner names can be user data,
 // such as the keys of a tags map, so only top-level names are stored as they are.
-func (p Printer) Label(name string) string {
+func (p Fingerprinter) Label(name string) string {
 	sum := p.sum(domainName, []byte(name))
 	return base64.RawURLEncoding.EncodeToString(sum[:9])
 }

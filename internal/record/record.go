@@ -50,8 +50,8 @@ type Operation struct {
 	Started time.Time `json:"started"`
 	// Deletes is true for a deprovision.
 	Deletes bool `json:"deletes,omitzero"`
-	// Token is the print of the broker's operation token.
-	Token Print `json:"token,omitzero"`
+	// Token is the fingerprint of the broker's operation token.
+	Token Fingerprint `json:"token,omitzero"`
 	// After is the state if the operation succeeds.
 	After State `json:"after,omitzero"`
 }
@@ -210,12 +210,12 @@ func (r *Record) Failed(id uint64, now time.Time) *Record {
 
 // Polled returns the operation that a poll with this token asks about. That is only ever the
 // newest: brokers reuse tokens, so an answer says nothing reliable about an older one.
-func (r *Record) Polled(token Print) (Operation, bool) {
+func (r *Record) Polled(token Fingerprint) (Operation, bool) {
 	if r.Settled() {
 		return Operation{}, false
 	}
 	op := r.Pending[len(r.Pending)-1]
-	return op, op.Stage == Running && (token == op.Token || token == Print{})
+	return op, op.Stage == Running && (token == op.Token || token == Fingerprint{})
 }
 
 // Learn fills the record's gaps with what a broker or a platform reported.

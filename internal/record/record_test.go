@@ -15,14 +15,14 @@ import (
 )
 
 var (
-	printer = NewKey([]byte("a key for tests")).For("db")
-	now     = time.Date(2027, 1, 2, 3, 4, 5, 0, time.UTC)
+	fingerprinter = NewKey([]byte("a key for tests")).For("db")
+	now           = time.Date(2027, 1, 2, 3, 4, 5, 0, time.UTC)
 )
 
 func state(plan, parameters string) State {
 	document, _ := osb.Document([]byte(parameters))
 	members, _ := document.Children()
-	return State{plan, Snapshot{Printer: printer, Complete: true}.Of(members)}
+	return State{plan, Snapshot{Fingerprinter: fingerprinter, Complete: true}.Of(members)}
 }
 
 func TestSameJSON(t *testing.T) {
@@ -48,18 +48,18 @@ func TestSameJSON(t *testing.T) {
 func TestPrintsFollowValuesNotSpellings(t *testing.T) {
 	gen.Check(t, func(t *rapid.T) {
 		a, b := gen.Value(t, 3), gen.Value(t, 3)
-		stored := printer.Leaf("x", []byte(gen.Spell(t, a)), Proven)
-		if !printer.Matches(&stored, []byte(gen.Spell(t, a))) || printer.Matches(&stored, []byte(gen.Spell(t, b))) != (gen.Text(a) == gen.Text(b)) {
+		stored := fingerprinter.Leaf("x", []byte(gen.Spell(t, a)), Proven)
+		if !fingerprinter.Matches(&stored, []byte(gen.Spell(t, a))) || fingerprinter.Matches(&stored, []byte(gen.Spell(t, b))) != (gen.Text(a) == gen.Text(b)) {
 			t.Fatalf("%s against %s", gen.Text(a), gen.Text(b))
 		}
 	})
 }
 
 func TestPrintsDependOnKeyAndInstance(t *testing.T) {
-	stored := printer.Leaf("x", []byte(`"eastus"`), Proven)
-	for _, other := range []Printer{NewKey([]byte("another key")).For("db"), printer.key.For("db2")} {
+	stored := fingerprinter.Leaf("x", []byte(`"eastus"`), Proven)
+	for _, other := range []Fingerprinter{NewKey([]byte("another key")).For("db"), fingerprinter.key.For("db2")} {
 		if other.Matches(&stored, []byte(`"eastus"`)) {
-			t.Error("the print carries over")
+			t.Error("the fingerprint carries over")
 		}
 	}
 }
@@ -74,7 +74,7 @@ func TestInnerNamesAreNotStored(t *testing.T) {
 func sample() *Record {
 	return &Record{
 		Service: "s", Updated: now, State: state("p1", `{"a":1,"o":{"x":"`+strings.Repeat("y", 70)+`"}}`),
-		Pending: []Operation{{ID: 7, Stage: Running, Started: now, Token: printer.Token("t"), After: State{Plan: "p2"}}},
+		Pending: []Operation{{ID: 7, Stage: Running, Started: now, Token: fingerprinter.Token("t"), After: State{Plan: "p2"}}},
 	}
 }
 
@@ -116,7 +116,7 @@ func advance(r *Record, id uint64, stage Stage) *Record {
 func TestOperations(t *testing.T) {
 	old, one, two := state("p0", `{"fixed":0,"x":0}`), state("p1", `{"fixed":0,"x":1}`), state("p2", `{"fixed":0,"x":2}`)
 	unknown := old.Intersect(one)
-	if unknown.Plan != "" || unknown.Parameters.Find("x").HasPrint() || !unknown.Parameters.Find("fixed").HasPrint() {
+	if unknown.Plan != "" || unknown.Parameters.Find("x").HasFingerprint() || !unknown.Parameters.Find("fixed").HasFingerprint() {
 		t.Fatalf("intersection: %+v", unknown)
 	}
 	base := &Record{Service: "s", Updated: now, State: old}
@@ -162,12 +162,12 @@ func TestPendingOperationsAreBounded(t *testing.T) {
 
 func TestLearnKeepsWhatIsProven(t *testing.T) {
 	r := &Record{Updated: now, State: State{Plan: "p0", Parameters: Set{}.With(
-		printer.Leaf("proven", []byte("0"), Proven), printer.Leaf("assumed", []byte("0"), Assumed))}}
+		fingerprinter.Leaf("proven", []byte("0"), Proven), fingerprinter.Leaf("assumed", []byte("0"), Assumed))}}
 	offered := state("p1", `{"proven":1,"assumed":1,"new":1}`)
 	for force, want := range map[bool]string{false: "0", true: "1"} {
 		got := r.Learn("s", offered, force, now).Known()
 		for name, value := range map[string]string{"proven": want, "assumed": "1", "new": "1"} {
-			if !printer.Matches(got.Parameters.Find(name), []byte(value)) || got.Plan != "p"+want {
+			if !fingerprinter.Matches(got.Parameters.Find(name), []byte(value)) || got.Plan != "p"+want {
 				t.Errorf("force=%v: %s is not %s on plan %s", force, name, value, got.Plan)
 			}
 		}

@@ -21,17 +21,17 @@ const (
 	longValue = 64
 )
 
-// Matches reports whether raw is the value that v has a print of.
-func (p Printer) Matches(v *Value, raw []byte) bool {
-	if !v.HasPrint() {
+// Matches reports whether raw is the value that v has a fingerprint of.
+func (p Fingerprinter) Matches(v *Value, raw []byte) bool {
+	if !v.HasFingerprint() {
 		return false
 	}
-	return v.Spelling != Print{} && v.Spelling == p.sum(domainSpelling, raw) || v.Print == p.sum(domainValue, raw)
+	return v.Spelling != Fingerprint{} && v.Spelling == p.sum(domainSpelling, raw) || v.Fingerprint == p.sum(domainValue, raw)
 }
 
 // Leaf fingerprints raw as a whole, and nothing inside it.
-func (p Printer) Leaf(name string, raw []byte, certainty Certainty) Value {
-	v := Value{Name: name, Certainty: certainty, Print: p.sum(domainValue, raw)}
+func (p Fingerprinter) Leaf(name string, raw []byte, certainty Certainty) Value {
+	v := Value{Name: name, Certainty: certainty, Fingerprint: p.sum(domainValue, raw)}
 	if len(raw) >= longValue && raw[0] != '"' {
 		v.Spelling = p.sum(domainSpelling, raw)
 	}
@@ -39,7 +39,7 @@ func (p Printer) Leaf(name string, raw []byte, certainty Certainty) Value {
 }
 
 // ChildLabel is the name under which the i-th child of parent is recorded.
-func (p Printer) ChildLabel(parent osb.Value, child osb.Value, i int) string {
+func (p Fingerprinter) ChildLabel(parent osb.Value, child osb.Value, i int) string {
 	if parent.IsArray() {
 		return "[" + strconv.Itoa(i) + "]"
 	}
@@ -51,7 +51,7 @@ func IsItem(label string) bool { return strings.HasPrefix(label, "[") }
 
 // Snapshot describes how to record parameters that the broker has accepted or reported.
 type Snapshot struct {
-	Printer Printer
+	Fingerprinter Fingerprinter
 	// Complete is true if the parameters are all that the instance has.
 	Complete bool
 	// Budget returns Deep or Shallow for a top-level name. Nil means Deep for all.
@@ -69,7 +69,7 @@ func (s Snapshot) Of(parameters []osb.Value) Set {
 		}
 		budget = min(budget, left)
 		left -= budget
-		values[i] = s.Printer.Leaf(parameters[i].Name, parameters[i].Raw, Proven)
+		values[i] = s.Fingerprinter.Leaf(parameters[i].Name, parameters[i].Raw, Proven)
 		values[i].Inside = s.inside(parameters[i], &budget, 1)
 		left += budget
 	}
@@ -90,7 +90,7 @@ func (s Snapshot) inside(v osb.Value, budget *int, depth int) Set {
 	*budget -= len(children)
 	values := make([]Value, len(children))
 	for i, child := range children {
-		values[i] = s.Printer.Leaf(s.Printer.ChildLabel(v, child, i), child.Raw, Proven)
+		values[i] = s.Fingerprinter.Leaf(s.Fingerprinter.ChildLabel(v, child, i), child.Raw, Proven)
 		values[i].Inside = s.inside(child, budget, depth+1)
 	}
 	return Set{Complete: s.Complete}.With(values...)

@@ -10,9 +10,9 @@ import (
 type Certainty uint8
 
 const (
-	// Untracked was last set by an update, and has no print because no decision needs one.
+	// Untracked was last set by an update, and has no fingerprint because no decision needs one.
 	Untracked Certainty = iota
-	// Unknown has no print.
+	// Unknown has no fingerprint.
 	Unknown
 	// Assumed is what the platform sent, though the broker never confirmed it.
 	Assumed
@@ -42,15 +42,15 @@ func (c *Certainty) UnmarshalText(text []byte) error {
 type Value struct {
 	Name      string    `json:"name"`
 	Certainty Certainty `json:"certainty"`
-	// Print is the fingerprint of the canonical form, if Certainty is at least Assumed.
-	Print Print `json:"print,omitzero"`
+	// Fingerprint is the fingerprint of the canonical form, if Certainty is at least Assumed.
+	Fingerprint Fingerprint `json:"print,omitzero"`
 	// Spelling is the fingerprint of a long value's exact bytes. A match spares canonicalising it.
-	Spelling Print `json:"spelling,omitzero"`
-	Inside   Set   `json:"inside,omitzero"`
+	Spelling Fingerprint `json:"spelling,omitzero"`
+	Inside   Set         `json:"inside,omitzero"`
 }
 
-// HasPrint reports whether the value can be compared. v may be nil.
-func (v *Value) HasPrint() bool { return v != nil && v.Certainty >= Assumed }
+// HasFingerprint reports whether the value can be compared. v may be nil.
+func (v *Value) HasFingerprint() bool { return v != nil && v.Certainty >= Assumed }
 
 // Set is the known members of an object or items of an array. The zero value knows nothing.
 type Set struct {
@@ -113,7 +113,7 @@ func (s Set) Equal(t Set) bool {
 
 // Equal reports whether two values hold the same knowledge.
 func (v Value) Equal(w Value) bool {
-	return v.Name == w.Name && v.Certainty == w.Certainty && v.Print == w.Print && v.Spelling == w.Spelling && v.Inside.Equal(w.Inside)
+	return v.Name == w.Name && v.Certainty == w.Certainty && v.Fingerprint == w.Fingerprint && v.Spelling == w.Spelling && v.Inside.Equal(w.Inside)
 }
 
 // Assume returns s with everything proven weakened to assumed.
@@ -132,8 +132,8 @@ func (s Set) intersect(t Set) Set {
 		both := Value{Name: a.Name, Certainty: min(a.Certainty, Unknown)}
 		if b := t.Find(a.Name); b != nil {
 			both.Certainty, both.Inside = min(both.Certainty, b.Certainty), a.Inside.intersect(b.Inside)
-			if a.HasPrint() && b.HasPrint() && a.Print == b.Print {
-				both.Certainty, both.Print, both.Spelling = min(a.Certainty, b.Certainty), a.Print, a.Spelling
+			if a.HasFingerprint() && b.HasFingerprint() && a.Fingerprint == b.Fingerprint {
+				both.Certainty, both.Fingerprint, both.Spelling = min(a.Certainty, b.Certainty), a.Fingerprint, a.Spelling
 			}
 		}
 		values = append(values, both)
@@ -154,7 +154,7 @@ func (s Set) fill(learned Set) Set {
 		case old == nil && s.Complete: // Known to be absent.
 		case old == nil:
 			better = append(better, v)
-		case old.Certainty < Proven && v.HasPrint():
+		case old.Certainty < Proven && v.HasFingerprint():
 			v.Inside = old.Inside.fill(v.Inside)
 			better = append(better, v)
 		}

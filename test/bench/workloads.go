@@ -113,8 +113,8 @@ func (b *bench) seed(o store.Options, workloads ...workload) {
 		var changes []store.Change
 		for i := range w.instances {
 			key := store.NewKey("default", w.prefix+strconv.Itoa(i))
-			in := filter.Input{Request: update, Catalog: catalog, Policy: &policy, Printer: s.Key().For(key.Instance)}
-			in.Known = filter.Provisioned(provision, catalog, &policy, in.Printer)
+			in := filter.Input{Request: update, Catalog: catalog, Policy: &policy, Fingerprinter: s.Key().For(key.Instance)}
+			in.Known = filter.Provisioned(provision, catalog, &policy, in.Fingerprinter)
 			rec := &record.Record{Service: sim.Azure.Service, Updated: time.Now(), State: filter.Decide(in).After}
 			changes = append(changes, store.Change{Key: key, Edit: func(*record.Record) *record.Record { return rec }})
 			if len(changes) == 10_000 || i == w.instances-1 {
