@@ -12,6 +12,7 @@ import (
 
 	"osb-proxy/internal/admin"
 	"osb-proxy/internal/config"
+	"osb-proxy/internal/record"
 	"osb-proxy/internal/servicecatalog"
 	"osb-proxy/internal/store"
 )
@@ -142,11 +143,11 @@ func (s *adoptSummary) consider(i *servicecatalog.Instance) {
 		return
 	}
 	_ = accepted.Parameters.Compact() // Indentation is most of what would be held.
-	a := admin.Adoption{
-		Key: key, Service: i.Spec.ServiceID(), Plan: accepted.ID(), Parameters: accepted.Parameters.Clone(),
+	a := admin.Adoption{Key: key, Claim: record.Claim{
+		Service: i.Spec.ServiceID(), Plan: accepted.ID(), Parameters: accepted.Parameters.Clone(),
 		// After an update, the status lacks whatever the user has removed from the spec since provisioning.
 		Unknown: accepted.Redacted(), Complete: i.Status.ReconciledGeneration == 1,
-	}
+	}}
 	if pending := i.Status.InProgress.ID(); pending != "" && pending != a.Plan {
 		a.Plan = "" // The plan change that is being retried may have landed.
 	}

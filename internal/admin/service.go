@@ -11,7 +11,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"osb-proxy/internal/osb"
 	"osb-proxy/internal/record"
 	"osb-proxy/internal/store"
 )
@@ -60,14 +59,7 @@ type Entry struct {
 // Adoption is what a platform knows about an instance.
 type Adoption struct {
 	store.Key
-	Service string `json:"service"`
-	Plan    string `json:"plan"`
-	// Parameters is a JSON object, or empty.
-	Parameters jsontext.Value `json:"parameters,omitzero"`
-	// Unknown names the members of Parameters whose values are placeholders.
-	Unknown []string `json:"unknown,omitzero"`
-	// Complete is true if the instance has no other parameters.
-	Complete bool `json:"complete,omitzero"`
+	record.Claim
 }
 
 // Result is what became of one record.
@@ -178,7 +170,7 @@ func (s Service) adopt(ctx context.Context, r Request) (Response, error) {
 	now := time.Now()
 	return s.edit(ctx, len(r.Adopt), r.DryRun, func(i int, result *Result) store.Change {
 		a := r.Adopt[i]
-		state := a.state(s.Store.Key().For(a.Instance))
+		state := a.State(s.Store.Key().For(a.Instance))
 		return store.Change{Key: a.Key, Edit: func(old *record.Record) *record.Record {
 			if !r.Overwrite {
 				result.Kept, result.Pending = disagreements(old.Known(), state), !old.Settled()
@@ -186,13 +178,6 @@ func (s Service) adopt(ctx context.Context, r Request) (Response, error) {
 			return old.Learn(a.Service, state, r.Overwrite, now)
 		}}
 	})
-}
-
-func (a Adoption) state(fingerprinter record.Fingerprinter) record.State {
-	document, _ := osb.Document(a.Parameters)
-	parameters, readable := document.Children()
-	set := record.Snapshot{Fingerprinter: fingerprinter, Complete: a.Complete && (readable || len(a.Parameters) == 0)}.Of(parameters)
-	return record.State{Plan: a.Plan, Parameters: set.WithUnknown(a.Unknown)}
 }
 
 func disagreements(known, offered record.State) []string {

@@ -117,3 +117,6 @@ func caseClash(members []Value) bool {
 	}
 	return false
 }
+
+// RawParameters returns the bytes of the parameters field as they were sent, or nil.
+func (r *Request) RawParameters() []byte { return find(r.envelope, keyParameters).Raw }
