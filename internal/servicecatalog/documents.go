@@ -1,5 +1,3 @@
-// Package servicecatalog reads Kubernetes Service Catalog's ServiceInstance objects, and says why
-// one has failed and how it can be brought back.
 package servicecatalog
 
 import (

@@ -1,8 +1,12 @@
+// Package servicecatalog reads the objects of Kubernetes Service Catalog, and says what they prove
+// about an instance, why one has failed and how it can be brought back.
 package servicecatalog
 
 import (
 	"cmp"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -12,13 +16,9 @@ import (
 // Instance is the part of a ServiceInstance that matters here, for cluster and namespaced plans alike.
 type Instance struct {
 	typeMeta
-	Metadata struct {
-		Name              string `json:"name"`
-		Namespace         string `json:"namespace"`
-		DeletionTimestamp string `json:"deletionTimestamp"`
-	} `json:"metadata"`
-	Spec   Spec   `json:"spec"`
-	Status Status `json:"status"`
+	Metadata Metadata `json:"metadata"`
+	Spec     Spec     `json:"spec"`
+	Status   Status   `json:"status"`
 }
 
 type typeMeta struct {
@@ -26,12 +26,22 @@ type typeMeta struct {
 	Kind       string `json:"kind"`
 }
 
-// Spec is what the user asks for.
+// Metadata identifies an object and its version.
+type Metadata struct {
+	Name              string `json:"name"`
+	Namespace         string `json:"namespace"`
+	UID               string `json:"uid"`
+	Generation        int64  `json:"generation"`
+	ResourceVersion   string `json:"resourceVersion"`
+	DeletionTimestamp string `json:"deletionTimestamp"`
+}
+
+// Spec is what the user asks for. It names the class and the plan in one of several ways.
 type Spec struct {
-	ExternalID     string           `json:"externalID"`
-	UpdateRequests int64            `json:"updateRequests"`
-	Parameters     jsontext.Value   `json:"parameters"`
-	ParametersFrom []jsontext.Value `json:"parametersFrom"`
+	ExternalID     string            `json:"externalID"`
+	UpdateRequests int64             `json:"updateRequests"`
+	Parameters     jsontext.Value    `json:"parameters"`
+	ParametersFrom []ParameterSource `json:"parametersFrom"`
 
 	ClusterClassName   string    `json:"clusterServiceClassExternalName"`
 	ClusterClassID     string    `json:"clusterServiceClassExternalID"`
@@ -45,6 +55,14 @@ type Spec struct {
 	planNames
 	ClusterPlanObject string `json:"clusterServicePlanName"`
 	PlanObject        string `json:"servicePlanName"`
+}
+
+// ParameterSource is a key of a Secret in the instance's namespace. It holds a JSON object of parameters.
+type ParameterSource struct {
+	Secret struct {
+		Name string `json:"name"`
+		Key  string `json:"key"`
+	} `json:"secretKeyRef"`
 }
 
 type reference struct {
@@ -62,8 +80,12 @@ type planNames struct {
 type Status struct {
 	Conditions           []Condition `json:"conditions"`
 	CurrentOperation     string      `json:"currentOperation"`
+	OperationStartTime   time.Time   `json:"operationStartTime"`
 	AsyncOpInProgress    bool        `json:"asyncOpInProgress"`
+	ObservedGeneration   int64       `json:"observedGeneration"`
 	ReconciledGeneration int64       `json:"reconciledGeneration"`
+	// LastConditionState is set from version 0.3 on.
+	LastConditionState string `json:"lastConditionState"`
 	// Accepted is the last state that the broker accepted, or nil if it has accepted none.
 	Accepted   *Properties `json:"externalProperties"`
 	InProgress *Properties `json:"inProgressProperties"`
@@ -80,7 +102,9 @@ type Condition struct {
 // Properties is a plan and parameters as they were sent to the broker.
 type Properties struct {
 	planNames
+	// Parameters has a placeholder for each value from a Secret. Checksum covers the real values.
 	Parameters jsontext.Value `json:"parameters"`
+	Checksum   string         `json:"parameterChecksum"`
 }
 
 // ID returns the plan's id. p may be nil.
@@ -113,45 +137,32 @@ func isRedacted(v osb.Value) bool {
 // Members returns the members of a parameters object. Anything else has none.
 func Members(parameters jsontext.Value) []osb.Value {
 	document, _ := osb.Document(parameters)
-	if members, _ := document.Children(); document.IsObject() {
-		return members
+	if !document.IsObject() {
+		return nil
 	}
-	return nil
+	members, _ := document.Children()
+	return members
 }
 
 // Name is the object's namespace and name.
-func (i *Instance) Name() string {
-	return strings.TrimPrefix(i.Metadata.Namespace+"/"+i.Metadata.Name, "/")
-}
+func (i *Instance) Name() string { return i.Metadata.String() }
 
-// ServiceID returns the service's id, or "". Service Catalog names its class objects by it.
-func (s *Spec) ServiceID() string {
-	return cmp.Or(s.ClusterClassID, s.ClassID, s.ClusterClassRef.Name, s.ClassRef.Name, s.ClusterClassObject, s.ClassObject)
-}
+// String gives NAMESPACE/NAME, or NAME for an object with no namespace.
+func (m Metadata) String() string { return strings.TrimPrefix(m.Namespace+"/"+m.Name, "/") }
 
-// Service returns the service's name or, failing that, its id.
-func (s *Spec) Service() string { return cmp.Or(s.ClusterClassName, s.ClassName, s.ServiceID()) }
-
-// Plan returns the plan's name or id, whichever the spec gives.
-func (s *Spec) Plan() string {
-	_, plan := s.planField()
-	return plan
-}
-
-func (s *Spec) planField() (field, value string) {
-	for _, f := range [][2]string{
-		{"clusterServicePlanExternalName", s.ClusterPlanName}, {"clusterServicePlanExternalID", s.ClusterPlanID},
-		{"clusterServicePlanName", s.ClusterPlanObject},
-		{"servicePlanExternalName", s.PlanName}, {"servicePlanExternalID", s.PlanID}, {"servicePlanName", s.PlanObject},
-	} {
-		if f[1] != "" {
-			return f[0], f[1]
-		}
+// NeverUpdated reports whether the accepted parameters are still those of the provision, and so
+// are all that the instance has. After an update they lack whatever was removed from the spec.
+func (i *Instance) NeverUpdated() bool {
+	// From version 0.3 on, the controller's own write of the references is generation 2.
+	provisionedAt := int64(1)
+	if i.Status.LastConditionState != "" {
+		provisionedAt = 2
 	}
-	return "", ""
+	justProvisioned := slices.ContainsFunc(i.Status.Conditions, func(c Condition) bool { return c.Reason == "ProvisionedSuccessfully" })
+	return justProvisioned || i.Status.ReconciledGeneration == provisionedAt
 }
 
 // IsServiceInstance tells Service Catalog's kind from others, and from its namesakes in other API groups.
-func (i *Instance) IsServiceInstance() bool {
-	return i.Kind == "ServiceInstance" && (i.APIVersion == "" || strings.HasPrefix(i.APIVersion, "servicecatalog.k8s.io/"))
+func (t typeMeta) IsServiceInstance() bool {
+	return t.Kind == "ServiceInstance" && (t.APIVersion == "" || strings.HasPrefix(t.APIVersion, "servicecatalog.k8s.io/"))
 }
