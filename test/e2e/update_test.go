@@ -59,7 +59,7 @@ func TestRequestShapesOfOtherPlatforms(t *testing.T) {
 	)
 	for name, shape := range map[string]string{
 		"Cloud Foundry": `{"service_id":"$S","plan_id":"$P",` + parameters + `,"context":{"platform":"cloudfoundry","instance_name":"db"},` +
-			`"previous_values":{"plan_id":"$P","service_id":"$S","organization_id":"o","space_id":"s","maintenance_info":{"version":"1.0.0"}}}`,
+			`"previous_values":{"plan_id":"$P","service_id":"$S","organization_id":"o","space_id":"s","maintenance_info":{}}}`,
 		"Service Manager": `{"service_id":"$S","plan_id":"$P",` + parameters + `,"previous_values":{"plan_id":"$P"},` +
 			`"context":{"platform":"service-manager", "z":1.0,"a":"\u003c","signature":"c2lnbmVk"}}`,
 	} {

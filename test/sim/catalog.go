@@ -2,28 +2,34 @@ package sim
 
 import (
 	"encoding/json"
-	"fmt"
-	"maps"
-	"reflect"
 	"slices"
-	"strings"
 )
+
+// Offering is a service and two of its plans.
+type Offering struct{ Service, Plan, OtherPlan string }
 
 type catalog struct {
 	raw      string
-	Services []struct {
-		ID    string `json:"id"`
-		Plans []plan `json:"plans"`
-	} `json:"services"`
+	Services []service `json:"services"`
+}
+
+type service struct {
+	ID    string `json:"id"`
+	Plans []plan `json:"plans"`
 }
 
 type plan struct {
-	ID      string `json:"id"`
-	Schemas struct {
+	ID          string      `json:"id"`
+	Maintenance maintenance `json:"maintenance_info"`
+	Schemas     struct {
 		Instance struct {
 			Create, Update struct{ Parameters Object }
 		} `json:"service_instance"`
 	} `json:"schemas"`
+}
+
+type maintenance struct {
+	Version string `json:"version"`
 }
 
 func parseCatalog(raw []byte) *catalog {
@@ -32,52 +38,24 @@ func parseCatalog(raw []byte) *catalog {
 	return c
 }
 
-// find returns the plan, or nil, and whether the service exists.
-func (c *catalog) find(serviceID, planID string) (*plan, bool) {
-	for _, service := range c.Services {
-		if service.ID == serviceID {
-			if i := slices.IndexFunc(service.Plans, func(p plan) bool { return p.ID == planID }); i >= 0 {
-				return &service.Plans[i], true
-			}
-			return nil, true
-		}
+// service returns a service, or nil.
+func (c *catalog) service(id string) *service {
+	i := slices.IndexFunc(c.Services, func(s service) bool { return s.ID == id })
+	if i < 0 {
+		return nil
 	}
-	return nil, false
+	return &c.Services[i]
 }
 
-// invalid returns the first path at which value breaks the part of JSON Schema that OSBA's catalog
-// uses, and why. Null passes every check.
-func invalid(schema Object, value any, path string) (string, string) {
-	choices, _ := schema["enum"].([]any)
-	branches, _ := schema["oneOf"].([]any)
-	for _, branch := range branches {
-		fields, _ := branch.(Object)
-		more, _ := fields["enum"].([]any)
-		choices = append(slices.Clip(choices), more...)
+// plan returns a plan, or nil.
+func (c *catalog) plan(serviceID, planID string) *plan {
+	s := c.service(serviceID)
+	if s == nil {
+		return nil
 	}
-	if value != nil && len(choices) > 0 && !slices.ContainsFunc(choices, func(choice any) bool { return reflect.DeepEqual(choice, value) }) {
-		return path, "field value is invalid"
+	i := slices.IndexFunc(s.Plans, func(p plan) bool { return p.ID == planID })
+	if i < 0 {
+		return nil
 	}
-	switch value := value.(type) {
-	case []any:
-		items, _ := schema["items"].(Object)
-		for i, item := range value {
-			if at, why := invalid(items, item, fmt.Sprintf("%s[%d]", path, i)); why != "" {
-				return at, why
-			}
-		}
-	case Object:
-		properties, _ := schema["properties"].(Object)
-		for _, name := range slices.Sorted(maps.Keys(value)) {
-			at := strings.TrimPrefix(path+"."+name, ".")
-			property, declared := properties[name].(Object)
-			if !declared && schema["additionalProperties"] == false {
-				return at, "unrecognized field"
-			}
-			if at, why := invalid(property, value[name], at); why != "" {
-				return at, why
-			}
-		}
-	}
-	return "", ""
+	return &s.Plans[i]
 }

@@ -14,7 +14,7 @@ func Flaky(random *rand.Rand, share float64) func(Request) Fault {
 		}
 		applied := random.IntN(2) == 0
 		return []Fault{
-			{Status: http.StatusServiceUnavailable},
+			{Status: http.StatusServiceUnavailable, Body: "{}"},
 			{Status: http.StatusTooManyRequests},
 			{Status: http.StatusUnprocessableEntity, Body: `{"error":"ConcurrencyError"}`},
 			{Status: http.StatusBadGateway, Applied: applied},

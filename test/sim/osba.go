@@ -1,121 +1,143 @@
 package sim
 
 import (
+	_ "embed"
 	"fmt"
 	"net/http"
 	"reflect"
 )
 
+// AzureCatalog is a small catalog in the style of Open Service Broker for Azure.
+//
+//go:embed azure.json
+var AzureCatalog []byte
+
+// Azure is what AzureCatalog offers.
+var Azure = Offering{
+	Service:   "b43b4bba-5741-4d98-a10b-17dc5cee0175",
+	Plan:      "09b398f8-f3c1-49ae-b726-459444e22460",
+	OtherPlan: "5807fb83-8065-4d91-a1f7-b4437657cd77",
+}
+
+// NewOSBA returns a broker that behaves as Open Service Broker for Azure does.
+func NewOSBA(catalog []byte) *Broker { return newBroker(osba{}, catalog) }
+
 type osba struct{}
 
-var (
-	badRequest = answer{http.StatusBadRequest, "{}"}
-	conflict   = answer{http.StatusConflict, "{}"}
-	done       = answer{http.StatusOK, "{}"}
-)
-
-func validationError(path, why string) answer {
-	return failure(http.StatusBadRequest, "ValidationError", fmt.Sprintf("The value provided for %s is invalid: %s", path, why))
+func validationError(v *violation) answer {
+	return failure(http.StatusBadRequest, "ValidationError", fmt.Sprintf("The value provided for %s is invalid: %s", v.path, v.reason))
 }
 
-// checkEnvelope makes the checks that come before the instance is looked up.
-func (osba) checkEnvelope(b *Broker, c *call) (answer, bool) {
-	plan, serviceKnown := b.catalog.find(c.body.Service, c.body.Plan)
+// rejectEnvelope makes the checks that come before the instance is looked up.
+func (osba) rejectEnvelope(c *call) (a answer, rejected bool) {
+	needsPlan := c.body.Plan != "" || c.Method == http.MethodPut
 	switch {
 	case !c.allowsAsync():
-		return asyncRequired, false
+		return asyncRequired, true
 	case c.malformed:
-		return badRequest, false
+		return badRequest, true
 	case c.body.Service == "":
-		return failure(http.StatusBadRequest, "ServiceIdRequired", "service_id is missing"), false
-	case !serviceKnown:
-		return failure(http.StatusBadRequest, "InvalidServiceId", "unknown service_id"), false
-	case plan == nil && (c.body.Plan != "" || c.Method == http.MethodPut):
-		return failure(http.StatusBadRequest, "InvalidPlanId", "unknown plan_id"), false
+		return failure(http.StatusBadRequest, "ServiceIdRequired", "service_id is missing"), true
+	case c.broker.catalog.service(c.body.Service) == nil:
+		return failure(http.StatusBadRequest, "InvalidServiceId", "unknown service_id"), true
+	case needsPlan && c.requestedPlan() == nil:
+		return failure(http.StatusBadRequest, "InvalidPlanId", "unknown plan_id"), true
 	}
-	return answer{}, true
+	return answer{}, false
 }
 
-func (o osba) provision(b *Broker, c *call) answer {
-	if a, ok := o.checkEnvelope(b, c); !ok {
+func (o osba) provision(c *call) answer {
+	if a, rejected := o.rejectEnvelope(c); rejected {
 		return a
 	}
-	if i := c.instance; i != nil {
-		switch {
-		case i.Plan != c.body.Plan || len(i.Parameters) != len(c.body.Parameters) || !reflect.DeepEqual(i.Parameters, c.merged()):
-		case i.state == succeeded:
-			return done
-		case i.state == inProgress && i.operation == provisioning:
-			return started(provisioning)
-		}
-		return conflict
+	if c.instance != nil {
+		return o.provisionAgain(c)
 	}
-	plan, _ := b.catalog.find(c.body.Service, c.body.Plan)
-	if path, why := invalid(plan.Schemas.Instance.Create.Parameters, c.body.Parameters, ""); why != "" {
-		return validationError(path, why)
+	if v := validate(c.requestedPlan().Schemas.Instance.Create.Parameters, c.body.Parameters, ""); v != nil {
+		return validationError(v)
 	}
-	return b.create(c)
+	c.create()
+	return c.start(provisioning)
 }
 
-func (o osba) update(b *Broker, c *call) answer {
-	if a, ok := o.checkEnvelope(b, c); !ok {
+func (osba) provisionAgain(c *call) answer {
+	i := c.instance
+	identical := i.Plan == c.body.Plan && reflect.DeepEqual(Merge(nil, i.Parameters), Merge(nil, c.body.Parameters))
+	switch {
+	case identical && i.state == succeeded:
+		return done
+	case identical && i.isBusyWith(provisioning):
+		return started(provisioning)
+	}
+	return conflict
+}
+
+func (o osba) update(c *call) answer {
+	if a, rejected := o.rejectEnvelope(c); rejected {
 		return a
 	}
 	i := c.instance
-	switch {
-	case i == nil:
+	if i == nil {
 		return badRequest
-	case i.Service != c.body.Service, c.body.Previous.Plan != "" && c.body.Previous.Plan != i.Plan,
-		i.state == "failed", i.operation == deprovisioning:
+	}
+	wrongPlan := c.body.Previous.Plan != "" && c.body.Previous.Plan != i.Plan
+	if i.Service != c.body.Service || wrongPlan || i.state == failed || i.operation == deprovisioning {
 		return conflict
 	}
-	merged, current := c.merged(), i.Parameters
+
+	merged := Merge(i.Parameters, c.body.Parameters)
+	current := i.Parameters
 	if i.wanted != nil {
 		current = i.wanted
 	}
-	switch same := reflect.DeepEqual(merged, current); {
-	case same && i.state == succeeded:
+	unchanged := reflect.DeepEqual(merged, current)
+	switch {
+	case unchanged && i.state == succeeded:
 		return done // Before any validation, and without saving the plan.
-	case same:
+	case unchanged:
 		return started(updating)
 	case i.wanted != nil:
 		return conflict
 	}
-	if plan, _ := b.catalog.find(i.Service, i.Plan); plan != nil {
-		if path, why := invalid(plan.Schemas.Instance.Update.Parameters, c.body.Parameters, ""); why != "" {
-			return validationError(path, why)
+
+	if plan := c.broker.catalog.plan(i.Service, i.Plan); plan != nil {
+		if v := validate(plan.Schemas.Instance.Update.Parameters, c.body.Parameters, ""); v != nil {
+			return validationError(v)
 		}
 	}
 	if c.body.Plan == "" {
 		return crash
 	}
 	had, _ := i.Parameters["storage"].(float64)
-	if wants, ok := merged["storage"].(float64); ok && wants < had {
-		return validationError("storage", fmt.Sprintf("invalid value: cannot reduce storage from %v to %v", had, wants))
+	wants, isSet := merged["storage"].(float64)
+	if isSet && wants < had {
+		return validationError(&violation{"storage", fmt.Sprintf("invalid value: cannot reduce storage from %v to %v", had, wants)})
 	}
-	i.Plan, i.wanted = c.body.Plan, merged
+	i.Plan = c.body.Plan
+	i.wanted = merged
 	i.Runs++
-	return i.start(updating)
+	return c.start(updating)
 }
 
 func (osba) deprovision(c *call) answer {
-	switch i := c.instance; {
-	case i == nil:
-		return answer{http.StatusGone, "{}"}
-	case i.state == inProgress && i.operation != deprovisioning:
+	switch {
+	case c.instance == nil:
+		return gone
+	case c.instance.isBusyWith(provisioning), c.instance.isBusyWith(updating):
 		return conflict
 	}
-	return c.instance.start(deprovisioning)
+	return c.start(deprovisioning)
 }
 
-func (osba) fetch(*call) answer { return answer{http.StatusMethodNotAllowed, ""} }
+func (osba) fetch(*call) answer { return notAllowed }
 
-func (osba) poll(c *call) (answer, bool) {
-	switch operation := c.URL.Query().Get("operation"); {
+func (osba) rejectPoll(c *call) (a answer, rejected bool) {
+	operation := c.URL.Query().Get("operation")
+	switch {
 	case operation == "":
 		return failure(http.StatusBadRequest, "OperationRequired", "operation is missing"), true
 	case c.instance == nil && operation != deprovisioning:
-		return answer{http.StatusNotFound, "{}"}, true
+		return notFound, true
 	case c.instance != nil && c.instance.state != succeeded && c.instance.operation != operation:
 		return conflict, true
 	}
@@ -123,9 +145,11 @@ func (osba) poll(c *call) (answer, bool) {
 }
 
 // rebind matches the real broker, which tells absent parameters from the empty ones that it stores.
-func (osba) rebind(stored Object, c *call) answer {
+func (osba) rebind(c *call, stored Object) answer {
 	if c.body.Parameters != nil && reflect.DeepEqual(stored, c.body.Parameters) {
 		return answer{http.StatusOK, credentials}
 	}
 	return conflict
 }
+
+func (osba) unauthorized() answer { return unauthorized }

@@ -38,8 +38,9 @@ func TestOSBAMatchesItsRecording(t *testing.T) {
 	for _, id := range []string{"f", "q"} { // The recording leaves their provisioning out.
 		broker.Seed(id, sim.Azure.Service, sim.Azure.Plan, rig.Parameters())
 	}
-	rig.Platform{URL: server.URL}.As(rig.Basic("rig-user:rig-pass")).
-		Do(http.MethodPut, rig.Path("p"), rig.Body{Service: sim.Azure.Service, Plan: sim.Azure.Plan, Parameters: rig.Parameters()}.String())
+	platform := rig.Platform{URL: server.URL}.As(rig.Basic("rig-user:rig-pass"))
+	provision := rig.Body{Service: sim.Azure.Service, Plan: sim.Azure.Plan, Parameters: rig.Parameters()}
+	platform.Do(http.MethodPut, rig.Path("p"), provision.String())
 
 	replayed := 0
 	for _, e := range rig.ReadRecording[exchange](t, "osba.jsonl") {
@@ -51,12 +52,8 @@ func TestOSBAMatchesItsRecording(t *testing.T) {
 		if !strings.Contains(e.Name, "while") {
 			broker.Finish(id, e.Name != "poll failed update")
 		}
-		body := string(e.Request.Body)
-		if json.Unmarshal(e.Request.Body, &body) == nil && body == "null" {
-			body = ""
-		}
 		header := http.Header{"Authorization": {rig.Basic(e.Request.BasicAuth)}, "X-Broker-Api-Version": {e.Request.Headers["X-Broker-API-Version"]}}
-		got := rig.Platform{URL: server.URL, Header: header}.Do(e.Request.Method, e.Request.Path+"?"+e.Request.Query, body)
+		got := rig.Platform{URL: server.URL, Header: header}.Do(e.Request.Method, e.Request.Path+"?"+e.Request.Query, recordedBody(e.Request.Body))
 		want := rig.Answer{Status: e.Response.Status, Body: e.Response.Body}
 		if got.Status != want.Status || gist(got) != gist(want) {
 			t.Errorf("%s: got %.200s, recorded %s", e.Name, got, want)
@@ -69,6 +66,15 @@ func TestOSBAMatchesItsRecording(t *testing.T) {
 	if replayed < 90 {
 		t.Errorf("replayed only %d exchanges", replayed)
 	}
+}
+
+// recordedBody returns the bytes of a body, which is recorded as JSON or, if it is none, as a string.
+func recordedBody(recorded json.RawMessage) string {
+	var text string
+	if err := json.Unmarshal(recorded, &text); err != nil {
+		return string(recorded)
+	}
+	return text
 }
 
 func gist(a rig.Answer) string {
