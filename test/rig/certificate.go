@@ -27,8 +27,13 @@ func NewCertificate(t testing.TB, dir, name string, hosts ...string) Certificate
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	Must(t, err)
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: name + rand.Text()}, DNSNames: hosts, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour), IsCA: true, BasicConstraintsValid: true,
+		Subject:               pkix.Name{CommonName: name + rand.Text()},
+		DNSNames:              hosts,
+		IPAddresses:           []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotBefore:             time.Now().Add(-time.Hour),
+		NotAfter:              time.Now().Add(24 * time.Hour),
+		IsCA:                  true,
+		BasicConstraintsValid: true,
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	Must(t, err)
@@ -38,7 +43,8 @@ func NewCertificate(t testing.TB, dir, name string, hosts ...string) Certificate
 	c := Certificate{
 		CertFile: Write(t, dir, name+".crt", string(certPEM)),
 		KeyFile:  Write(t, dir, name+".key", string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: keyDER}))),
-		Pair:     tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, Pool: x509.NewCertPool(),
+		Pair:     tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key},
+		Pool:     x509.NewCertPool(),
 	}
 	c.Pool.AppendCertsFromPEM(certPEM)
 	return c
@@ -47,6 +53,7 @@ func NewCertificate(t testing.TB, dir, name string, hosts ...string) Certificate
 // Client trusts the certificate, shows its own if it is given one, and keeps no connection open.
 func (c Certificate) Client(own ...tls.Certificate) *http.Client {
 	return &http.Client{Transport: &http.Transport{
-		DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: c.Pool, Certificates: own, MinVersion: tls.VersionTLS12},
+		DisableKeepAlives: true,
+		TLSClientConfig:   &tls.Config{RootCAs: c.Pool, Certificates: own, MinVersion: tls.VersionTLS12},
 	}}
 }

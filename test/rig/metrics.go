@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -9,11 +10,9 @@ import (
 func Sum(exposition, name string, labels ...string) float64 {
 	sum := 0.0
 	for line := range strings.Lines(exposition) {
-		matches := strings.HasPrefix(line, name+"{") || strings.HasPrefix(line, name+" ")
-		for _, label := range labels {
-			matches = matches && strings.Contains(line, label)
-		}
-		if matches {
+		named := strings.HasPrefix(line, name+"{") || strings.HasPrefix(line, name+" ")
+		lacksLabel := slices.ContainsFunc(labels, func(label string) bool { return !strings.Contains(line, label) })
+		if named && !lacksLabel {
 			value, _ := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64)
 			sum += value
 		}

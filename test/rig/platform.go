@@ -30,6 +30,8 @@ type Platform struct {
 	Header http.Header
 	// Client overrides the package's.
 	Client *http.Client
+
+	kind string
 }
 
 // Answer is what a request got. Status is 0 if Err is not nil.
@@ -46,6 +48,9 @@ func (a Answer) String() string {
 	}
 	return fmt.Sprintf("%d %s", a.Status, a.Body)
 }
+
+// Succeeded reports whether the status is 2xx.
+func (a Answer) Succeeded() bool { return a.Status/100 == 2 }
 
 // Field returns a text field of the body.
 func (a Answer) Field(name string) string {
@@ -64,6 +69,20 @@ func (p Platform) As(authorization string) Platform {
 	return p
 }
 
+// From returns the platform with the originating identity of a kind of platform, such as
+// "kubernetes". Its provisions and updates name that kind in their context too.
+func (p Platform) From(kind string) Platform {
+	p.kind = kind
+	return p
+}
+
+func (p Platform) context() sim.Object {
+	if p.kind == "" {
+		return nil
+	}
+	return sim.Object{"platform": p.kind}
+}
+
 // Do sends one request.
 func (p Platform) Do(method, path, body string) Answer {
 	return p.DoContext(context.Background(), method, path, strings.NewReader(body))
@@ -78,6 +97,9 @@ func (p Platform) DoContext(ctx context.Context, method, path string, body io.Re
 	req.SetBasicAuth(sim.Username, sim.Password)
 	req.Header.Set("X-Broker-Api-Version", "2.13")
 	req.Header.Set("Content-Type", "application/json")
+	if p.kind != "" {
+		req.Header.Set("X-Broker-Api-Originating-Identity", p.kind+" "+base64.StdEncoding.EncodeToString([]byte("{}")))
+	}
 	maps.Copy(req.Header, p.Header)
 	resp, err := cmp.Or(p.Client, Client).Do(req)
 	if err != nil {
@@ -127,18 +149,28 @@ func Parameters(overrides ...any) sim.Object {
 
 // Provision creates an instance on the first plan, and polls until that has ended.
 func (p Platform) Provision(id string, parameters sim.Object) Answer {
-	return p.Await(id, p.Do(http.MethodPut, Path(id), Body{Service: p.Service, Plan: p.Plan, Parameters: parameters}.String()))
+	body := Body{Service: p.Service, Plan: p.Plan, Parameters: parameters, Context: p.context()}
+	return p.Await(id, p.Do(http.MethodPut, Path(id), body.String()))
 }
 
 // Send sends an update. An empty service is the platform's.
 func (p Platform) Send(id string, body Body) Answer {
 	body.Service = cmp.Or(body.Service, p.Service)
+	if body.Context == nil {
+		body.Context = p.context()
+	}
 	return p.Do(http.MethodPatch, Path(id), body.String())
 }
 
 // Update sends parameters and no plan, as Service Catalog 0.2.1 does, and polls until that has ended.
 func (p Platform) Update(id string, parameters sim.Object) Answer {
 	return p.Await(id, p.Send(id, Body{Parameters: parameters}))
+}
+
+// Edit sends parameters, with the first plan as both the plan and the previous one, and polls until
+// that has ended.
+func (p Platform) Edit(id string, parameters sim.Object) Answer {
+	return p.Await(id, p.Send(id, Body{Plan: p.Plan, Previous: &Previous{Plan: p.Plan}, Parameters: parameters}))
 }
 
 // Delete deprovisions an instance, and polls until that has ended.

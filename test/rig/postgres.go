@@ -30,33 +30,51 @@ type Postgres struct {
 
 // NewPostgres creates and starts a server. Remove it when done.
 func NewPostgres() (*Postgres, error) {
-	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb") // Debian keeps them off the PATH.
-	if path, err := exec.LookPath("initdb"); err == nil && len(found) == 0 {
-		found = append(found, path)
-	}
-	if len(found) == 0 {
-		return nil, ErrNoPostgres
+	initdb, err := findInitdb()
+	if err != nil {
+		return nil, err
 	}
 	dir, err := os.MkdirTemp("/tmp", "osb-proxy-postgres")
 	if err != nil {
 		return nil, err
 	}
-	p := &Postgres{bin: filepath.Dir(found[len(found)-1]), dir: dir, port: FreePort()}
+	p := &Postgres{bin: filepath.Dir(initdb), dir: dir, port: FreePort()}
 	if os.Geteuid() == 0 { // It refuses to run as root.
-		nobody, err := user.Lookup("nobody")
+		p.owner, err = giveToNobody(dir)
 		if err != nil {
 			return nil, err
 		}
-		uid, _ := strconv.ParseUint(nobody.Uid, 10, 32)
-		p.owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(uid)}
-		if err := os.Chown(dir, int(uid), int(uid)); err != nil {
-			return nil, err
-		}
 	}
-	if output, err := p.command("initdb", "-D", dir, "-U", "osb", "--auth=trust", "--no-sync", "-E", "UTF8", "--locale=C").CombinedOutput(); err != nil {
+	output, err := p.command("initdb", "-D", dir, "-U", "osb", "--auth=trust", "--no-sync", "-E", "UTF8", "--locale=C").CombinedOutput()
+	if err != nil {
 		return nil, fmt.Errorf("initdb: %w: %s", err, output)
 	}
 	return p, p.Start()
+}
+
+func findInitdb() (string, error) {
+	versions, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb") // Debian keeps them off the PATH.
+	if len(versions) > 0 {
+		return versions[len(versions)-1], nil
+	}
+	path, err := exec.LookPath("initdb")
+	if err != nil {
+		return "", ErrNoPostgres
+	}
+	return path, nil
+}
+
+// giveToNobody makes the user nobody the owner of dir, and returns that user.
+func giveToNobody(dir string) (*syscall.Credential, error) {
+	nobody, err := user.Lookup("nobody")
+	if err != nil {
+		return nil, err
+	}
+	id, err := strconv.ParseUint(nobody.Uid, 10, 32)
+	if err != nil {
+		return nil, err
+	}
+	return &syscall.Credential{Uid: uint32(id), Gid: uint32(id)}, os.Chown(dir, int(id), int(id))
 }
 
 // StartPostgres is NewPostgres for one test.
@@ -73,7 +91,8 @@ func StartPostgres(t testing.TB) *Postgres {
 
 func (p *Postgres) command(name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(p.bin, name), args...)
-	cmd.Dir, cmd.SysProcAttr = p.dir, &syscall.SysProcAttr{Credential: p.owner}
+	cmd.Dir = p.dir
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: p.owner}
 	return cmd
 }
 
@@ -94,12 +113,15 @@ func Exec(url, statement string) error {
 }
 
 // Start starts the server, again after Stop.
-func (p *Postgres) Start() (err error) {
-	if p.process, err = Start(p.command("postgres", "-D", p.dir, "-p", p.port, "-h", "127.0.0.1", "-k", "")); err != nil {
+func (p *Postgres) Start() error {
+	process, err := Start(p.command("postgres", "-D", p.dir, "-p", p.port, "-h", "127.0.0.1", "-k", ""))
+	if err != nil {
 		return err
 	}
-	if !Await(time.Minute, func() bool { return p.process.Ended() || Exec(p.url("postgres"), "SELECT 1") == nil }) || p.process.Ended() {
-		return fmt.Errorf("postgres did not start: %s", p.process.Log)
+	p.process = process
+	settled := Await(time.Minute, func() bool { return process.Ended() || Exec(p.url("postgres"), "SELECT 1") == nil })
+	if !settled || process.Ended() {
+		return fmt.Errorf("postgres did not start: %s", process.Log)
 	}
 	return nil
 }

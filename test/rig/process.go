@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -39,8 +40,12 @@ type Line map[string]any
 func (l *Log) Lines(msg string) []Line {
 	var lines []Line
 	for text := range strings.Lines(l.String()) {
+		if !strings.Contains(text, msg) {
+			continue
+		}
 		var line Line
-		if strings.Contains(text, msg) && json.Unmarshal([]byte(text), &line) == nil && line["msg"] == msg {
+		_ = json.Unmarshal([]byte(text), &line) // Other output has no message.
+		if line["msg"] == msg {
 			lines = append(lines, line)
 		}
 	}
@@ -58,7 +63,8 @@ type Process struct {
 func Start(cmd *exec.Cmd) (*Process, error) {
 	p := &Process{Log: new(Log), cmd: cmd, done: make(chan struct{})}
 	if cmd.Stderr == nil {
-		cmd.Stdout, cmd.Stderr = p.Log, p.Log
+		cmd.Stdout = p.Log
+		cmd.Stderr = p.Log
 	}
 	cmd.WaitDelay = time.Second
 	if err := cmd.Start(); err != nil {
@@ -80,7 +86,8 @@ func (p *Process) Signal(signal os.Signal) { _ = p.cmd.Process.Signal(signal) }
 // Stop sends a signal, waits for the process to end and returns its exit status.
 func (p *Process) Stop(signal os.Signal) int {
 	p.Signal(signal)
-	defer time.AfterFunc(90*time.Second, func() { p.Signal(os.Kill) }).Stop() // A hang must end as a failure.
+	kill := time.AfterFunc(90*time.Second, func() { p.Signal(os.Kill) }) // A hang must end as a failure.
+	defer kill.Stop()
 	<-p.done
 	return p.cmd.ProcessState.ExitCode()
 }
@@ -104,7 +111,8 @@ type Serving struct {
 // Serve runs a serve command on free loopback ports, unless it names others, and waits until it listens.
 func Serve(cmd *exec.Cmd) (*Serving, error) {
 	cmd.Env = append(cmd.Environ(), "OSB_PROXY_METRICS_LISTEN=127.0.0.1:0")
-	if !strings.Contains(strings.Join(cmd.Env, "\n"), "\nPORT=") {
+	setsPort := slices.ContainsFunc(cmd.Env, func(variable string) bool { return strings.HasPrefix(variable, "PORT=") })
+	if !setsPort {
 		cmd.Env = append(cmd.Env, "OSB_PROXY_LISTEN=127.0.0.1:0")
 	}
 	p, err := Start(cmd)
@@ -121,7 +129,7 @@ func Serve(cmd *exec.Cmd) (*Serving, error) {
 		_, port, _ := net.SplitHostPort(fmt.Sprint(lines[0][key]))
 		return "http://127.0.0.1:" + port
 	}
-	return &Serving{p, loopback("listen"), loopback("metrics_listen")}, nil
+	return &Serving{Process: p, URL: loopback("listen"), StatusURL: loopback("metrics_listen")}, nil
 }
 
 // FreePort returns a loopback port for a program that cannot pick its own. It lies below the range
@@ -129,7 +137,9 @@ func Serve(cmd *exec.Cmd) (*Serving, error) {
 func FreePort() string {
 	for {
 		port := strconv.Itoa(10_000 + rand.IntN(22_000))
-		if listener, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil && listener.Close() == nil {
+		listener, err := net.Listen("tcp", "127.0.0.1:"+port)
+		if err == nil {
+			_ = listener.Close()
 			return port
 		}
 	}

@@ -87,11 +87,14 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 
 // Await reports whether holds became true in time.
 func Await(limit time.Duration, holds func() bool) bool {
-	for deadline, pause := time.Now().Add(limit), time.Millisecond; !holds(); pause = min(2*pause, 100*time.Millisecond) {
+	deadline := time.Now().Add(limit)
+	pause := time.Millisecond
+	for !holds() {
 		if time.Now().After(deadline) {
 			return false
 		}
 		time.Sleep(pause)
+		pause = min(2*pause, 100*time.Millisecond)
 	}
 	return true
 }
