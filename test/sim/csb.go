@@ -129,7 +129,8 @@ func (b csb) rejectParameters(c *call) (a answer, rejected bool) {
 }
 
 // rejectMaintenance wants every update to say which maintenance version it is for, if the plan has
-// one, and keeps a change of that version apart from any other change.
+// one, and keeps a change of that version apart from any other change. The real broker answers
+// these with 500, where the specification has 422.
 func (csb) rejectMaintenance(c *call) (a answer, rejected bool) {
 	offered := c.requestedPlan().Maintenance.Version
 	requested := c.body.Maintenance.Version
@@ -137,12 +138,13 @@ func (csb) rejectMaintenance(c *call) (a answer, rejected bool) {
 	changesMore := len(c.body.Parameters) > 0 || c.body.Plan != c.body.Previous.Plan
 	changesVersion := requested != "" && requested != previous
 	dropsVersion := requested == "" && offered == "" && previous != ""
-	mismatch := failure(http.StatusUnprocessableEntity, "MaintenanceInfoConflict", "passed maintenance_info does not match the catalog maintenance_info")
+	const prefix = "error deciding update path: "
+	mismatch := described(http.StatusInternalServerError, prefix+"passed maintenance_info does not match the catalog maintenance_info")
 	switch {
 	case requested != "" && requested != offered:
 		return mismatch, true
 	case changesMore && (changesVersion || dropsVersion):
-		return described(http.StatusUnprocessableEntity, "service instance needs to be upgraded before updating"), true
+		return described(http.StatusInternalServerError, prefix+"service instance needs to be upgraded before updating"), true
 	case requested == "" && offered != "" && previous != offered:
 		return mismatch, true
 	}

@@ -8,13 +8,20 @@ import (
 // Traits says how a generic broker behaves. With the zero value it answers at once, merges whatever
 // an update holds into the instance's parameters, and shows them as they are.
 type Traits struct {
-	// Update returns an instance's parameters after an update, or else a rejection. sent is nil if
-	// the update has no parameters field.
-	Update func(stored, sent Object) (Object, *Rejection)
+	// Update returns an instance's parameters after an update, or else a rejection.
+	Update func(Update) (Object, *Rejection)
 	// Show returns the parameters that a GET of the instance shows, or nil if the broker has no GET.
 	Show func(stored Object) Object
 	// Async makes provisions and updates asynchronous.
 	Async bool
+}
+
+// Update is an update as a generic broker sees it.
+type Update struct {
+	// Plan is the instance's, and TargetPlan the one that it is to be on.
+	Plan, TargetPlan string
+	// Stored is the instance's parameters, and Sent the request's: nil if it has no such field.
+	Stored, Sent Object
 }
 
 // Rejection is a broker's no.
@@ -26,7 +33,7 @@ type Rejection struct {
 // NewGeneric returns a broker that follows the specification where traits does not say otherwise.
 func NewGeneric(catalog []byte, traits Traits) *Broker {
 	if traits.Update == nil {
-		traits.Update = func(stored, sent Object) (Object, *Rejection) { return Merge(stored, sent), nil }
+		traits.Update = func(u Update) (Object, *Rejection) { return Merge(u.Stored, u.Sent), nil }
 	}
 	if traits.Show == nil {
 		traits.Show = func(stored Object) Object { return Merge(nil, stored) }
@@ -35,14 +42,14 @@ func NewGeneric(catalog []byte, traits Traits) *Broker {
 }
 
 // RejectKeys returns an Update trait that merges, but gives this rejection if one of the keys is present.
-func RejectKeys(rejection Rejection, keys ...string) func(stored, sent Object) (Object, *Rejection) {
-	return func(stored, sent Object) (Object, *Rejection) {
+func RejectKeys(rejection Rejection, keys ...string) func(Update) (Object, *Rejection) {
+	return func(u Update) (Object, *Rejection) {
 		for _, key := range keys {
-			if _, present := sent[key]; present {
+			if _, present := u.Sent[key]; present {
 				return nil, &rejection
 			}
 		}
-		return Merge(stored, sent), nil
+		return Merge(u.Stored, u.Sent), nil
 	}
 }
 
@@ -70,11 +77,12 @@ func (g generic) update(c *call) answer {
 	case i == nil:
 		return notFound
 	}
-	parameters, rejection := g.Update(i.Parameters, c.body.Parameters)
+	update := Update{Plan: i.Plan, TargetPlan: cmp.Or(c.body.Plan, i.Plan), Stored: i.Parameters, Sent: c.body.Parameters}
+	parameters, rejection := g.Update(update)
 	if rejection != nil {
 		return described(rejection.Status, rejection.Description)
 	}
-	i.Plan = cmp.Or(c.body.Plan, i.Plan)
+	i.Plan = update.TargetPlan
 	i.Parameters = parameters
 	i.Runs++
 	if g.Async {
