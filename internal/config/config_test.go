@@ -2,8 +2,10 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -41,7 +43,10 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		brokers, problems := load(t, map[string]string{name: content, "password": "\ufeffsecret \r\n", ".hidden.yaml": "x", "..data/a.yaml": "x"})
 		if len(brokers) != 1 || problems != "" {
 			t.Errorf("%s: %s", name, problems)
-		} else if b := brokers[0]; b.URL.String() != "https://broker.example/base" || b.Mount != "/azure" || *b.RetryWindow != 10*time.Second ||
+			continue
+		}
+		b := brokers[0]
+		if b.URL.String() != "https://broker.example/base" || b.Mount != "/azure" || *b.RetryWindow != 10*time.Second ||
 			b.Clients[0] != (Secret{"007", "secret "}) || !b.Policy.FillPlan {
 			t.Errorf("%s: %+v", name, b)
 		}
@@ -58,12 +63,12 @@ func TestEachProblemNamesItsCauseAndLine(t *testing.T) {
 		"name: a\nurl: broker:8080":                        "2: url: not an http or https URL",
 		"name: a\nurl: http://u:hunter2@b":                 "2: url: the URL must not hold credentials",
 		minimal + "retry:\n\twindow: 1s":                   "4: the line is indented with a tab",
-		minimal + "name: again":                            "3: name: duplicate key; it is already set on line 1",
-		minimal + "retry: {window: 30}":                    `3: retry.window: "30" is not a duration`,
+		minimal + "name: again":                            "3: duplicate key; it is already set on line 1",
+		minimal + "retry: {window: 30}":                    `3: retry.window: not a duration`,
 		minimal + "# c\r\nretry: {windw: 30s}":             `4: retry.windw: unknown key; did you mean "window"?`,
 		minimal + "fillPlanID: true":                       `3: fillPlanID: unknown key; did you mean "fill_plan_id"?`,
-		minimal + "mode: observ":                           `3: mode: "observ" is not one of enforce, observe; did you mean "observe"?`,
-		minimal + "fill_plan_id: maybe":                    `3: fill_plan_id: "maybe" is not true or false`,
+		minimal + "mode: observ":                           `3: mode: must be one of enforce, observe; did you mean "observe"?`,
+		minimal + "fill_plan_id: maybe":                    `3: fill_plan_id: must be true or false`,
 		minimal + "mount: /a/../b":                         "3: mount: use a path such as",
 		minimal + "mode: [a":                               "3: not valid YAML",
 		minimal + "---\n" + minimal:                        "4: a second YAML document",
@@ -71,14 +76,31 @@ func TestEachProblemNamesItsCauseAndLine(t *testing.T) {
 		minimal + "tls: {cert_file: token}":                "3: tls.cert_file: cert_file and key_file go together",
 		minimal + "parameters:\n  rules:\n    - plan: *\n": "quote",
 		minimal + "parameters:\n  rules:\n    - keep: region\n":               "5: parameters.rules[0].keep: expected a list",
-		minimal + "parameters:\n  rules:\n    - keep: [a..b]\n":               `5: parameters.rules[0].keep[0]: "a..b": write a path as`,
-		minimal + "parameters:\n  rules:\n    - service: \"[\"\n":             "5: parameters.rules[0].service: \"[\" is not a valid glob",
+		minimal + "parameters:\n  rules:\n    - keep: [a..b]\n":               `5: parameters.rules[0].keep[0]: write a path as`,
+		minimal + "parameters:\n  rules:\n    - service: \"[\"\n":             "5: parameters.rules[0].service: not a valid glob",
 		minimal + "auth:\n  broker: {token_file: token}":                      "3: auth.clients: is required with auth.broker",
-		minimal + client + "  broker: {username: u, password_file: missing}":  "5: auth.broker.password_file: open missing: no such file",
+		minimal + client + "  broker: {username: u, password_file: missing}":  "5: auth.broker.password_file: cannot read the file: no such file",
 		minimal + client + "  broker: {username: u, password: hunter2}":       `5: auth.broker.password: unknown key; did you mean "password_file"?`,
 		minimal + client + "  broker: {username: u, token_file: token}":       "5: auth.broker: give either username and password_file, or token_file",
 		minimal + client + "  broker: {token_env: OSB_PROXY_TEST_UNSET}":      "5: auth.broker.token_env: the secret is empty or not set",
 		minimal + client + "  broker: {oauth2: {token_url: 'http://issuer'}}": "5: auth.broker.oauth2.client_id: is required",
+		"name: a\nurl: http://b/v2/":                                          "2: url: give the broker's base URL, without /v2",
+		minimal + "mode: hunter2":                                             "3: mode: must be one of",
+		minimal + "mode: *hunter2":                                            "3: an alias has no anchor",
+		minimal + "mode: |hunter2\n  a":                                       "3: not valid YAML",
+		minimal + "mode: [hunter2]":                                           "3: mode: expected a single value",
+		minimal + "retry: hunter2":                                            "3: retry: expected keys and values",
+		minimal + "registered_as: a/b/c":                                      "3: registered_as: write NAME",
+		minimal + "auth:\n  1: x":                                             "4: unknown key; the keys here are clients, broker",
+		minimal + "auth:\n  client:":                                          `4: auth.client: unknown key; did you mean "clients"?`,
+		minimal + "auth:\n  clients:":                                         "4: auth.clients: lists nobody",
+		minimal + "auth:\n  clients: [hunter2]":                               "4: auth.clients[0]: expected keys and values",
+		minimal + "auth:\n  clients: [{token_env: a,hunter2}]":                "4: unknown key",
+		minimal + "auth:\n  clients: [{token_file: hunter2}]":                 "4: auth.clients[0].token_file: cannot read the file",
+		minimal + "tls: {ca_file: 'https://u:hunter2@ca'}":                    "3: tls.ca_file: expected the name of a file or folder, not a URL",
+		minimal + client + "  broker: {username: [hunter2]}":                  "5: auth.broker.username: expected a single value",
+		minimal + "retry: &r {<<: *r}":                                        "3: an alias has no anchor",
+		minimal + "retry: {<<: hunter2}":                                      "3: << takes keys and values",
 		minimal + "auth:\n  clients: []":                                      "4: auth.clients: lists nobody",
 	} {
 		if _, got := load(t, map[string]string{"b.yaml": content, "token": "hunter2"}); !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
@@ -87,9 +109,53 @@ func TestEachProblemNamesItsCauseAndLine(t *testing.T) {
 	}
 }
 
+func TestMergeKeys(t *testing.T) {
+	brokers, problems := load(t, map[string]string{"b.yaml": minimal + `parameters:
+  rules:
+    - &first {service: a, plan: small, on_changed: strip}
+    - &second {service: b, plan: large, keep: [tags]}
+    - plan: own
+      <<: *first
+    - <<: [*second, *first]
+      service: own
+`})
+	if problems != "" {
+		t.Fatal(problems)
+	}
+	var got []string
+	for _, rule := range brokers[0].Policy.Rules[2:] {
+		got = append(got, fmt.Sprintf("%s %s %s %d", rule.Service, rule.Plan, rule.OnChanged, len(rule.Keep)))
+	}
+	if !slices.Equal(got, []string{"a own strip 0", "own large strip 1"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestFilesThatWouldExhaustMemory(t *testing.T) {
+	doubling := "a0: &a0 {x: y}\n"
+	for i := range 60 {
+		doubling += fmt.Sprintf("a%d: &a%d {<<: [*a%d, *a%d]}\n", i+1, i+1, i, i)
+	}
+	for name, c := range map[string]struct{ content, want string }{
+		"brackets":         {"z: " + strings.Repeat("[", 20_000) + strings.Repeat("]", 20_000), "3: nested more than"},
+		"braces":           {"z: " + strings.Repeat("{a: ", 20_000), "3: nested more than"},
+		"dashes":           {"z:\n" + strings.Repeat("- ", 20_000), "4: nested more than"},
+		"explicit keys":    {strings.Repeat("? ", 20_000), "3: nested more than"},
+		"a long key":       {strings.Repeat("k", 50_000) + ": [" + strings.Repeat("a,", 30_000) + "]", "3: unknown key"},
+		"many aliases":     {"s: &s " + strings.Repeat("x", 100_000) + "\nt: [" + strings.Repeat("*s,", 3000) + "]", "4: aliases make the file larger"},
+		"doubling aliases": {doubling, "aliases make the file larger"},
+		"size":             {strings.Repeat("# comment\n", 20_000), "1: the file is larger"},
+	} {
+		_, got := load(t, map[string]string{"b.yaml": minimal + c.content})
+		if !strings.Contains(got, c.want) {
+			t.Errorf("%s: got %.200s", name, got)
+		}
+	}
+}
+
 func TestAllProblemsAreReportedAtOnce(t *testing.T) {
 	_, got := load(t, map[string]string{"a.yaml": minimal + "mod: x\nretry: {window: x}\n", "b.yaml": minimal})
-	for _, want := range []string{"a.yaml:3: mod", "a.yaml:4: retry.window", `b.yaml:1: name: "azure" is also used by a.yaml`, `b.yaml:1: mount: "/" is also used`} {
+	for _, want := range []string{"a.yaml:3: mod", "a.yaml:4: retry.window", `b.yaml:1: name: is the same as in a.yaml`, `b.yaml:1: mount: is the same as in`} {
 		if !strings.Contains(got, want) {
 			t.Errorf("no %q in:\n%s", want, got)
 		}
@@ -108,7 +174,8 @@ func TestChangesAreNoticedByContent(t *testing.T) {
 		var inputs Inputs
 		_, err := inputs.Load(dir)
 		rig.Must(t, err)
-		if rig.Write(t, dir, step.file, step.content); inputs.Changed() != step.changed {
+		rig.Write(t, dir, step.file, step.content)
+		if inputs.Changed() != step.changed {
 			t.Errorf("writing %s: changed should be %v", step.file, step.changed)
 		}
 	}

@@ -2,20 +2,18 @@
 package config
 
 import (
-	"time"
-
 	"osb-proxy/internal/filter"
 	"osb-proxy/internal/profile"
 )
 
-// File is one broker file as it is written. The tags drive the decoder and the JSON Schema.
+// File is one broker file as it is written. The required and doc tags are for the JSON Schema.
 type File struct {
 	Name         string     `yaml:"name" required:"true" doc:"Names the broker in records, logs and metrics. Changing it orphans the records."`
 	URL          string     `yaml:"url" required:"true" doc:"The broker's base URL, without /v2."`
 	Mount        string     `yaml:"mount" doc:"The path under which the proxy serves this broker."`
 	RegisteredAs string     `yaml:"registered_as" doc:"The broker's registration with Service Catalog: NAME, or NAMESPACE/NAME. Default: the broker's name."`
-	Profile      string     `yaml:"profile" enum:"auto,generic,osba,cloud-service-broker,kyma" doc:"What may be assumed of the broker. auto recognises the brokers that have a profile."`
-	Mode         string     `yaml:"mode" enum:"enforce,observe" doc:"observe decides and reports, but edits, refuses and retries nothing."`
+	Profile      string     `yaml:"profile" doc:"What may be assumed of the broker. auto recognises the brokers that have a profile."`
+	Mode         string     `yaml:"mode" doc:"observe decides and reports, but edits, refuses and retries nothing."`
 	FillPlanID   bool       `yaml:"fill_plan_id" doc:"Add the current plan to updates that name none."`
 	Parameters   Parameters `yaml:"parameters" doc:"What happens to provision-only parameters."`
 	Retry        Retry      `yaml:"retry" doc:"How transient failures are ridden out."`
@@ -25,8 +23,8 @@ type File struct {
 
 // Parameters is the policy for provision-only parameters.
 type Parameters struct {
-	OnChanged    string `yaml:"on_changed" enum:"refuse,strip" doc:"For a provision-only value that has changed. strip drops the change."`
-	OnUnverified string `yaml:"on_unverified" enum:"forward,strip,refuse" doc:"For a provision-only value whose earlier value is unknown."`
+	OnChanged    string `yaml:"on_changed" doc:"For a provision-only value that has changed. strip drops the change."`
+	OnUnverified string `yaml:"on_unverified" doc:"For a provision-only value whose earlier value is unknown."`
 	Rules        []Rule `yaml:"rules" doc:"Additions to, and exceptions from, what the catalog's schemas say."`
 }
 
@@ -36,13 +34,13 @@ type Rule struct {
 	Plan          string   `yaml:"plan" doc:"Plan name or id, with globs. Default: all."`
 	ProvisionOnly []string `yaml:"provision_only" doc:"Paths that no update may carry, such as region, data.edition or disks[].type."`
 	Keep          []string `yaml:"keep" doc:"Paths that are always forwarded, with globs."`
-	OnChanged     string   `yaml:"on_changed" enum:"refuse,strip" doc:"Overrides parameters.on_changed for this rule's provision_only paths, or for the whole plan if it lists none."`
+	OnChanged     string   `yaml:"on_changed" doc:"Overrides parameters.on_changed for this rule's provision_only paths, or for the whole plan if it lists none."`
 }
 
 // Retry bounds the retries.
 type Retry struct {
-	Window        *time.Duration `yaml:"window" doc:"How long new tries may start. 0s turns retries off. Default: it follows the caller."`
-	ReplayCreates bool           `yaml:"replay_creates" doc:"Resend a provision or bind that may have landed. Only for brokers that de-duplicate them."`
+	Window        string `yaml:"window" doc:"How long new tries may start. 0s turns retries off. Default: it follows the caller."`
+	ReplayCreates bool   `yaml:"replay_creates" doc:"Resend a provision or bind that may have landed. Only for brokers that de-duplicate them."`
 }
 
 // Auth says who may call, and how the proxy signs in to the broker.
@@ -62,8 +60,8 @@ type Credential struct {
 
 // BrokerCredential is a Credential, or OAuth2 client credentials.
 type BrokerCredential struct {
-	Credential
-	OAuth2 *OAuth2 `yaml:"oauth2" doc:"Get bearer tokens with the client credentials grant."`
+	Credential `yaml:",inline"`
+	OAuth2     *OAuth2 `yaml:"oauth2" doc:"Get bearer tokens with the client credentials grant."`
 }
 
 // OAuth2 is the client credentials grant.
@@ -91,4 +89,12 @@ func Defaults() File {
 		Mount: "/", Profile: profile.Auto, Mode: "enforce", FillPlanID: policy.FillPlan,
 		Parameters: Parameters{OnChanged: string(policy.OnChanged), OnUnverified: string(policy.OnUnverified)},
 	}
+}
+
+// choices lists the values of each key that has a fixed set.
+var choices = map[string][]string{
+	"profile":       {profile.Auto, "generic", "osba", "cloud-service-broker", "kyma"},
+	"mode":          {"enforce", "observe"},
+	"on_changed":    {string(filter.Refuse), string(filter.Strip)},
+	"on_unverified": {string(filter.Forward), string(filter.Strip), string(filter.Refuse)},
 }

@@ -1,10 +1,6 @@
 package config
 
-import (
-	"cmp"
-	"slices"
-	"strings"
-)
+import "cmp"
 
 // DefaultName is the name of the broker that --broker-url gives.
 const DefaultName = "default"
@@ -34,11 +30,7 @@ func (in *Inputs) LoadFlags(address string, flags Flags) ([]*Broker, error) {
 	file.Parameters.OnUnverified = cmp.Or(flags.OnUnverified, file.Parameters.OnUnverified)
 	file.TLS = TLS{CAFile: flags.CAFile, PinSHA256: flags.PinSHA256, InsecureSkipVerify: flags.InsecureSkipVerify}
 
-	r := &resolver{document: newDocument(""), inputs: in}
-	choices := []string{"forward", "strip", "refuse"}
-	if !slices.Contains(choices, file.Parameters.OnUnverified) {
-		r.problem("parameters.on_unverified", "must be one of %s", strings.Join(choices, ", "))
-	}
+	r := &resolver{report: newReport(""), inputs: in}
 	b := r.broker(file)
 	if len(r.problems) > 0 {
 		return nil, r.problems

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"os"
@@ -33,12 +32,14 @@ func (in *Inputs) Read(path string) ([]byte, error) {
 // Changed reports whether loading again would read anything different.
 func (in *Inputs) Changed() bool {
 	if in.path != "" {
-		if listing, _ := list(in.path); !slices.Equal(listing, in.listing) {
+		listing, _ := list(in.path) // What cannot be listed or read counts as empty.
+		if !slices.Equal(listing, in.listing) {
 			return true
 		}
 	}
 	for path, sum := range in.files {
-		if data, _ := textfile.Read(path); sha256.Sum256(data) != sum {
+		data, _ := textfile.Read(path)
+		if sha256.Sum256(data) != sum {
 			return true
 		}
 	}
@@ -68,26 +69,29 @@ func list(path string) ([]string, error) {
 // Load reads a broker file, or a folder of them. Its error is Problems; the brokers that come with
 // it are those whose own files are sound.
 func (in *Inputs) Load(path string) ([]*Broker, error) {
-	var err error
+	if err := textfile.CheckName(path); err != nil {
+		return nil, Problems{{File: "--config", Message: err.Error()}}
+	}
+	listing, err := list(path)
 	in.path = path
-	if in.listing, err = list(path); err != nil {
+	in.listing = listing
+	if err != nil {
 		return nil, Problems{{File: path, Message: err.Error()}}
 	}
+
 	var brokers []*Broker
 	var problems Problems
-	names, mounts := map[string]string{}, map[string]string{}
-	for _, name := range in.listing {
-		r := &resolver{document: newDocument(name), inputs: in}
-		file := Defaults()
-		if r.content, err = in.Read(name); err != nil {
-			r.problem("", "%v", err)
-		} else if r.decode(string(r.content), &file) {
-			b := r.broker(file)
-			r.claim(names, "name", b.Name, "each broker needs its own")
-			r.claim(mounts, "mount", cmp.Or(b.Mount, "/"), "give each broker its own, such as /"+b.Name)
-			if len(r.problems) == 0 {
-				brokers = append(brokers, b)
-			}
+	names := map[string]string{}
+	mounts := map[string]string{}
+	for _, name := range listing {
+		r := &resolver{report: newReport(name), inputs: in}
+		b := r.load()
+		if b != nil {
+			r.claim(names, "name", b.Name)
+			r.claim(mounts, "mount", b.Mount)
+		}
+		if len(r.problems) == 0 {
+			brokers = append(brokers, b)
 		}
 		slices.SortStableFunc(r.problems, func(a, b Problem) int { return a.Line - b.Line })
 		problems = append(problems, r.problems...)
@@ -98,10 +102,31 @@ func (in *Inputs) Load(path string) ([]*Broker, error) {
 	return brokers, nil
 }
 
-func (r *resolver) claim(taken map[string]string, key, value, advice string) {
-	if other, ok := taken[value]; ok {
-		r.problem(key, "%q is also used by %s; %s", value, other, advice)
-	} else {
-		taken[value] = r.path
+// load returns nil if the file cannot be decoded at all.
+func (r *resolver) load() *Broker {
+	content, err := r.inputs.Read(r.path)
+	if err != nil {
+		r.problem("", "%v", err)
+		return nil
 	}
+	r.content = content
+	file, err := r.decode(string(content))
+	if err != nil {
+		problem := Problem{r.path, 1, err.Error()}
+		if located, ok := errors.AsType[*lineError](err); ok {
+			problem.Line = located.line
+		}
+		r.problems = append(r.problems, problem)
+		return nil
+	}
+	return r.broker(file)
+}
+
+// claim notes a value that no two brokers may share.
+func (r *resolver) claim(taken map[string]string, key, value string) {
+	if other, ok := taken[value]; ok {
+		r.problem(key, "is the same as in %s; give each broker its own", other)
+		return
+	}
+	taken[value] = r.path
 }

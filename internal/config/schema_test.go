@@ -10,7 +10,6 @@ import (
 	"reflect"
 	"strings"
 	"testing"
-	"time"
 
 	"osb-proxy/test/rig"
 )
@@ -32,25 +31,30 @@ type jsonSchema struct {
 }
 
 func schemaOf(defaults reflect.Value, tag reflect.StructTag) *jsonSchema {
-	s := &jsonSchema{Description: tag.Get("doc"), Type: "string", Enum: strings.Fields(strings.ReplaceAll(tag.Get("enum"), ",", " "))}
-	switch t := defaults.Type(); {
+	s := &jsonSchema{Description: tag.Get("doc"), Type: "string", Enum: choices[tag.Get("yaml")]}
+	t := defaults.Type()
+	switch {
 	case t.Kind() == reflect.Pointer:
-		s = schemaOf(reflect.Zero(t.Elem()), tag)
-		s.Default = nil
+		return schemaOf(reflect.Zero(t.Elem()), tag)
 	case t.Kind() == reflect.Slice:
-		s.Type, s.Items = "array", schemaOf(reflect.Zero(t.Elem()), "")
+		s.Type = "array"
+		s.Items = schemaOf(reflect.Zero(t.Elem()), "")
 	case t.Kind() == reflect.Struct:
-		s.Type, s.Additional, s.Properties = "object", new(false), map[string]*jsonSchema{}
+		s.Type = "object"
+		s.Additional = new(false)
+		s.Properties = map[string]*jsonSchema{}
 		for _, field := range fields(t) {
 			name := field.Tag.Get("yaml")
-			if s.Properties[name] = schemaOf(defaults.FieldByIndex(field.Index), field.Tag); field.Tag.Get("required") != "" {
+			s.Properties[name] = schemaOf(defaults.FieldByIndex(field.Index), field.Tag)
+			if field.Tag.Get("required") != "" {
 				s.Required = append(s.Required, name)
 			}
 		}
 	case t.Kind() == reflect.Bool:
-		s.Type, s.Default = "boolean", defaults.Bool()
-	case t == reflect.TypeFor[time.Duration]():
-		s.Pattern, s.Default = `^([0-9.]+(ms|s|m))+$`, time.Duration(defaults.Int()).String()
+		s.Type = "boolean"
+		s.Default = defaults.Bool()
+	case tag.Get("yaml") == "window":
+		s.Pattern = `^([0-9.]+(ms|s|m))+$`
 	case !defaults.IsZero():
 		s.Default = defaults.String()
 	}
@@ -80,7 +84,8 @@ func TestTheChartsSchemaFollowsTheTypes(t *testing.T) {
 	const name = "charts/osb-proxy/values.schema.json"
 	broker := schemaOf(reflect.ValueOf(Defaults()), `doc:"A broker file, less its name and plus its registration."`)
 	delete(broker.Properties, "name")
-	broker.Required, broker.Properties["mount"].Default = []string{"url"}, nil
+	broker.Required = []string{"url"}
+	broker.Properties["mount"].Default = nil
 	broker.Properties["registration"] = &jsonSchema{Ref: "#/definitions/registration"}
 
 	text, err := os.ReadFile(filepath.Join(rig.Root(), name))
