@@ -35,7 +35,8 @@ func (b *boltBackend) transact(writable bool, use func(*bolt.Tx) error) error {
 	began := false
 	err := guard(func() error {
 		tx, err := b.db.Begin(writable)
-		if began = true; err != nil {
+		began = true
+		if err != nil {
 			return err
 		}
 		defer func() { _ = tx.Rollback() }() // It does nothing after a commit.
@@ -99,21 +100,28 @@ func (b *boltBackend) edit(_ context.Context, keys []Key, next func(int, []byte)
 			if bytes.Equal(old, data) {
 				continue
 			}
-			bucket, err := put(tx, recordsBucket, key, data)
-			switch {
-			case err != nil:
-			case old == nil:
-				err = bucket.SetSequence(bucket.Sequence() + 1)
-			case data == nil:
-				_, err = put(tx, historyBucket, key, nil)
-				err = errors.Join(err, bucket.SetSequence(bucket.Sequence()-1))
+			if err := putRecord(tx, key, data, old == nil); err != nil {
+				return err
 			}
-			if result = err; err != nil {
-				break
-			}
+			result = nil
 		}
 		return result
 	})
+}
+
+// putRecord is put for a record, and keeps its broker's count and its history in step.
+func putRecord(tx *bolt.Tx, key Key, data []byte, isNew bool) error {
+	bucket, err := put(tx, recordsBucket, key, data)
+	switch {
+	case err != nil:
+		return err
+	case isNew:
+		return bucket.SetSequence(bucket.Sequence() + 1)
+	case data == nil:
+		_, err = put(tx, historyBucket, key, nil)
+		return errors.Join(err, bucket.SetSequence(bucket.Sequence()-1))
+	}
+	return nil
 }
 
 func (b *boltBackend) scan(_ context.Context, after Key, limit int, withHistory bool) (rows []row, err error) {
@@ -166,9 +174,10 @@ func (b *boltBackend) appendHistory(_ context.Context, rows []row, replace bool)
 			if !replace {
 				r.history = lastOf(append(historyOf(tx, r.key), r.history...))
 			}
-			if _, result = put(tx, historyBucket, r.key, bytes.Join(r.history, newline)); result != nil {
-				break
+			if _, err := put(tx, historyBucket, r.key, bytes.Join(r.history, newline)); err != nil {
+				return err
 			}
+			result = nil
 		}
 		return result
 	})
@@ -187,9 +196,21 @@ func (b *boltBackend) counts(context.Context) (map[string]int, error) {
 	})
 }
 
+func settingIn(tx *bolt.Tx, name string) string {
+	return string(tx.Bucket(settingsBucket).Get([]byte(name)))
+}
+
 func (b *boltBackend) setting(_ context.Context, name, initial string) (value string, err error) {
+	err = b.view(func(tx *bolt.Tx) error {
+		value = settingIn(tx, name)
+		return nil
+	})
+	if err != nil || value != "" || initial == "" {
+		return value, err
+	}
 	err = b.update(func(tx *bolt.Tx) error {
-		if value = string(tx.Bucket(settingsBucket).Get([]byte(name))); value != "" || initial == "" {
+		value = settingIn(tx, name) // It may have been set since.
+		if value != "" {
 			return errNoChange
 		}
 		value = initial
@@ -200,7 +221,7 @@ func (b *boltBackend) setting(_ context.Context, name, initial string) (value st
 
 func (b *boltBackend) set(_ context.Context, name, value string) error {
 	return b.update(func(tx *bolt.Tx) error {
-		if string(tx.Bucket(settingsBucket).Get([]byte(name))) == value {
+		if settingIn(tx, name) == value {
 			return errNoChange
 		}
 		return tx.Bucket(settingsBucket).Put([]byte(name), []byte(value))

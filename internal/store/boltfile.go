@@ -12,8 +12,6 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
-
-	"osb-proxy/internal/record"
 )
 
 const boltFileName = "records.db"
@@ -22,9 +20,10 @@ func openBolt(dir string) (backend, error) {
 	path := filepath.Join(dir, boltFileName)
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = createBolt(path); err == nil {
-			info, err = os.Stat(path)
+		if err := createBolt(path); err != nil {
+			return nil, unwritable(dir, err)
 		}
+		info, err = os.Stat(path)
 	}
 	if err != nil {
 		return nil, unwritable(dir, err)
@@ -34,7 +33,8 @@ func openBolt(dir string) (backend, error) {
 		if info.Size() == 0 { // bbolt would start afresh, and the records would be gone without a word.
 			return errors.New("the file is empty")
 		}
-		if b.db, err = bolt.Open(path, privateFile, boltOptions); err != nil {
+		b.db, err = bolt.Open(path, privateFile, boltOptions)
+		if err != nil {
 			return err
 		}
 		return b.view(func(tx *bolt.Tx) error { return verify(tx, path) })
@@ -88,8 +88,8 @@ func createBolt(path string) error {
 	return syncDir(filepath.Dir(path))
 }
 
-// verify looks for damage. It reads only so many records, to keep start-up quick; a damaged one
-// among the rest fails its checksum when it is used.
+// verify looks for damage to the file as a whole. It walks only so many records, to keep start-up
+// quick. Damage within a record fails its checksum when it is used, and affects no other.
 func verify(tx *bolt.Tx, path string) error {
 	if info, err := os.Stat(path); err != nil || info.Size() < tx.Size() {
 		return errors.New("the file is cut short")
@@ -103,10 +103,7 @@ func verify(tx *bolt.Tx, path string) error {
 	records := tx.Bucket(recordsBucket)
 	return records.ForEachBucket(func(broker []byte) error {
 		cursor := records.Bucket(broker).Cursor()
-		for id, data := cursor.First(); id != nil && left > 0; id, data = cursor.Next() {
-			if _, err := record.Decode(data); err != nil {
-				return err
-			}
+		for id, _ := cursor.First(); id != nil && left > 0; id, _ = cursor.Next() {
 			left--
 		}
 		return nil

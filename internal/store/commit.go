@@ -24,7 +24,8 @@ type write struct {
 func (c *committer) submit(ctx context.Context, changes []Change, commit func(context.Context, []Change) error) error {
 	w := &write{changes, make(chan error, 1)}
 	c.mu.Lock()
-	if c.queue = append(c.queue, w); !c.busy {
+	c.queue = append(c.queue, w)
+	if !c.busy {
 		c.busy = true
 		c.running.Go(func() { c.drain(context.WithoutCancel(ctx), commit) })
 	}
@@ -44,7 +45,8 @@ func (c *committer) drain(ctx context.Context, commit func(context.Context, []Ch
 	for {
 		c.mu.Lock()
 		batch := c.queue
-		c.queue, c.busy = nil, len(batch) > 0
+		c.queue = nil
+		c.busy = len(batch) > 0
 		c.mu.Unlock()
 		if len(batch) == 0 {
 			return

@@ -3,88 +3,18 @@ package store
 import (
 	"bytes"
 	"context"
-	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
-	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/jackc/pgx/v5/stdlib"
-	"github.com/pressly/goose/v3"
-	"github.com/pressly/goose/v3/lock"
 )
 
-//go:embed migrations/*.sql
-var migrations embed.FS
-
-// Advisory lock ids. The digits spell "osbp" in ASCII.
-const (
-	migrationLock = 0x6f73627001
-	writeLock     = 0x6f73627002
-)
+// writeLock is an advisory lock id. Its first digits spell "osbp" in ASCII.
+const writeLock = 0x6f73627002
 
 // postgresBackend caches nothing, so replicas never read a stale record.
 type postgresBackend struct{ pool *pgxpool.Pool }
-
-func openPostgres(ctx context.Context, url string) (backend, error) {
-	config, err := pgxpool.ParseConfig(strings.TrimSpace(url))
-	if err != nil { // The parser's message can quote the password.
-		return nil, errors.New("the PostgreSQL URL is not valid: write it as postgres://user:password@host:5432/database, " +
-			"with special characters percent-encoded")
-	}
-	if config.ConnConfig.ConnectTimeout == 0 {
-		config.ConnConfig.ConnectTimeout = 5 * time.Second
-	}
-	pool, err := pgxpool.NewWithConfig(ctx, config)
-	if err != nil {
-		return nil, err
-	}
-	if err = pool.Ping(ctx); err != nil {
-		err = fmt.Errorf("cannot reach PostgreSQL: %s; check --postgres-url and that the server is up", strings.Join(strings.Fields(err.Error()), " "))
-	} else if err = migrate(ctx, pool); err != nil {
-		err = fmt.Errorf("cannot prepare the PostgreSQL tables: %w; the user needs CREATE on its schema", err)
-	}
-	if err != nil {
-		pool.Close()
-		return nil, err
-	}
-	return &postgresBackend{pool}, nil
-}
-
-func postgresIsNew(ctx context.Context, url string) (isNew bool) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	pool, err := pgxpool.New(ctx, strings.TrimSpace(url))
-	if err != nil {
-		return false
-	}
-	defer pool.Close()
-	return pool.QueryRow(ctx, `SELECT to_regclass('osb_proxy_settings') IS NULL`).Scan(&isNew) == nil && isNew
-}
-
-// migrate holds a lock throughout, so that replicas can start together.
-func migrate(ctx context.Context, pool *pgxpool.Pool) error {
-	locker, err := lock.NewPostgresSessionLocker(lock.WithLockID(migrationLock), lock.WithLockTimeout(1, 120))
-	if err != nil {
-		return err
-	}
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	db := stdlib.OpenDBFromPool(pool)
-	defer func() { _ = db.Close() }()
-	provider, err := goose.NewProvider(goose.DialectPostgres, db, files,
-		goose.WithSessionLocker(locker), goose.WithTableName("osb_proxy_migrations"))
-	if err != nil {
-		return err
-	}
-	_, err = provider.Up(ctx)
-	return err
-}
 
 func noRowIsFine(err error) error {
 	if errors.Is(err, pgx.ErrNoRows) {
@@ -109,7 +39,9 @@ type columns struct {
 }
 
 func (c *columns) add(key Key, data []byte) {
-	c.brokers, c.instances, c.data = append(c.brokers, key.Broker), append(c.instances, key.Instance), append(c.data, data)
+	c.brokers = append(c.brokers, key.Broker)
+	c.instances = append(c.instances, key.Instance)
+	c.data = append(c.data, data)
 }
 
 // selectRecords reads one row for each key, in order. The subquery makes it one index look-up for
@@ -134,7 +66,8 @@ func (p *postgresBackend) edit(ctx context.Context, keys []Key, next func(int, [
 		read.Queue(selectRecords, wanted.brokers, wanted.instances).Query(func(rows pgx.Rows) error {
 			olds, err := pgx.CollectRows(rows, pgx.RowTo[[]byte])
 			for i, old := range olds {
-				switch data := next(i, old); {
+				data := next(i, old)
+				switch {
 				case bytes.Equal(old, data):
 				case data == nil:
 					deleted.add(keys[i], nil)

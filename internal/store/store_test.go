@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -72,7 +73,8 @@ var suite = map[string]func(*testing.T, Options){
 		for range 200 {
 			writers.Go(func() { _ = s.Apply(t.Context(), Change{a, increment}) })
 		}
-		if writers.Wait(); planOf(t, s, a) != "200" {
+		writers.Wait()
+		if planOf(t, s, a) != "200" {
 			t.Errorf("got %s", planOf(t, s, a))
 		}
 	},
@@ -97,7 +99,8 @@ var suite = map[string]func(*testing.T, Options){
 		var got []Key
 		for after := (Key{}); len(got) <= len(want); after = got[len(got)-1] {
 			page, err := s.Page(t.Context(), after, 2, false)
-			if rig.Must(t, err); len(page) == 0 {
+			rig.Must(t, err)
+			if len(page) == 0 {
 				break
 			}
 			for _, entry := range page {
@@ -131,13 +134,21 @@ var suite = map[string]func(*testing.T, Options){
 			t.Errorf("got %s, then %s and %v", replaced, history(a), counts)
 		}
 	},
-	"a damaged record is an error until it is replaced": func(t *testing.T, o Options) {
+	"a damaged record affects no other, and can be replaced": func(t *testing.T, o Options) {
 		s := open(t, o)
 		rig.Must(t, s.backend.edit(t.Context(), []Key{a}, func(int, []byte) []byte { return []byte("garbage") }))
-		if _, err := s.Get(t.Context(), a); err == nil {
-			t.Error("no error")
+		rig.Must(t, s.Apply(t.Context(), onPlan(b, "p")))
+		rig.Must(t, s.Close())
+		s = open(t, o)
+		if _, err := s.Get(t.Context(), a); !errors.Is(err, record.ErrDamaged) {
+			t.Errorf("got %v", err)
 		}
-		if rig.Must(t, s.Apply(t.Context(), Change{a, increment})); planOf(t, s, a) != "1" {
+		page, err := s.Page(t.Context(), Key{}, 9, true)
+		if err != nil || len(page) != 2 || page[0].Record != nil || page[1].Record == nil {
+			t.Errorf("got %v, %v", page, err)
+		}
+		rig.Must(t, s.Apply(t.Context(), Change{a, increment}))
+		if planOf(t, s, a) != "1" {
 			t.Error("not replaced")
 		}
 	},
@@ -160,13 +171,19 @@ func TestBolt(t *testing.T) {
 	}
 }
 
-func TestPostgres(t *testing.T) {
-	server := rig.StartPostgres(t)
+func newDatabase(t *testing.T, server *rig.Postgres) string {
+	t.Helper()
+	url, err := server.NewDatabase()
+	rig.Must(t, err)
+	return url
+}
+
+// runSharedSuite adds to the suite what replicas need.
+func runSharedSuite(t *testing.T, emptyDatabase func(*testing.T) string) {
+	t.Helper()
 	empty := func(t *testing.T) Options {
 		t.Helper()
-		url, err := server.NewDatabase()
-		rig.Must(t, err)
-		return Options{PostgresURL: url, Key: testKey}
+		return Options{PostgresURL: emptyDatabase(t), Key: testKey}
 	}
 	for name, test := range suite {
 		t.Run(name, func(t *testing.T) { test(t, empty(t)) })
@@ -187,14 +204,34 @@ func TestPostgres(t *testing.T) {
 				_ = s.Close()
 			})
 		}
-		if replicas.Wait(); planOf(t, open(t, o), a) != "200" {
+		replicas.Wait()
+		if planOf(t, open(t, o), a) != "200" {
 			t.Error("edits were lost")
 		}
 	})
+}
+
+func TestPostgres(t *testing.T) {
+	server := rig.StartPostgres(t)
+	runSharedSuite(t, func(t *testing.T) string {
+		t.Helper()
+		return newDatabase(t, server)
+	})
 	t.Run("errors keep the password to themselves", func(t *testing.T) {
-		wantError(t, Options{PostgresURL: "postgres://osb:made-up%zz@127.0.0.1/x", Key: testKey}, "not valid")
-		wantError(t, Options{PostgresURL: "postgres://osb:made-up@127.0.0.1:" + rig.FreePort() + "/x", Key: testKey}, "cannot reach PostgreSQL")
-		wantError(t, Options{PostgresURL: empty(t).PostgresURL, DataDir: t.TempDir()}, "--key-file")
+		database, _, _ := strings.Cut(newDatabase(t, server), "?")
+		port := rig.FreePort()
+		for url, want := range map[string]string{
+			"postgres://osb:made-up%zz@127.0.0.1/x":                 "not valid",
+			"postgres://osb:made-up@127.0.0.1:" + port + "/x":       "connection refused",
+			"postgres://127.0.0.1:" + port + "/made-up@127.0.0.1/x": "connection refused",
+			database + "&password=made-up":                          "the database does not exist",
+			database + "?made-up=1":                                 "an option that the server does not know",
+			database + "?user=made-up":                              "does not admit this user",
+			database + "?sslmode=require":                           "sslmode",
+		} {
+			wantError(t, Options{PostgresURL: url, Key: testKey}, want)
+		}
+		wantError(t, Options{PostgresURL: database, DataDir: t.TempDir()}, "--key-file")
 	})
 }
 
@@ -224,7 +261,6 @@ func TestDamageToTheFileIsNoticed(t *testing.T) {
 		"pages": func(data []byte) []byte {
 			return append(data[:2*os.Getpagesize()], strings.Repeat("\xff", len(data))...)
 		},
-		"a record": func(data []byte) []byte { return []byte(strings.ReplaceAll(string(data), "plan-77", "plan-78")) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := Options{DataDir: t.TempDir()}
