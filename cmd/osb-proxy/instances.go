@@ -40,7 +40,7 @@ go through its control socket; otherwise they open the store themselves.`,
 		sub.Flags().StringVar(&f.broker, "broker", "", "only the broker with this `name`")
 		cmd.AddCommand(sub)
 	}
-	cmd.AddCommand(newExport(&f.storeFlags), newImport(&f.storeFlags))
+	cmd.AddCommand(newExport(&f.storeFlags), newImport(&f.storeFlags), newKey(&f.storeFlags))
 	return cmd
 }
 

@@ -10,9 +10,6 @@ import (
 	"strings"
 )
 
-// version is set at link time.
-var version = "dev"
-
 // Exit statuses other than 0.
 const (
 	exitFailed = 1

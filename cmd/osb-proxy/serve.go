@@ -17,7 +17,7 @@ import (
 )
 
 func newServe() *cobra.Command {
-	o := server.Options{Version: version}
+	o := server.Options{Version: buildVersion()}
 	var records storeFlags
 	cmd := &cobra.Command{
 		Use:   "serve (--broker-url URL | --config PATH)",

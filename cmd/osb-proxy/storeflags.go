@@ -20,12 +20,16 @@ import (
 type storeFlags struct {
 	store.Options
 	postgresURLFile string
+	postgresService string
+	allowEmbedded   bool
 }
 
 func (f *storeFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.DataDir, "data-dir", "./data", "`folder` of the embedded store, the fingerprint key and the control socket")
 	flags.StringVar(&f.PostgresURL, "postgres-url", "", "keep records in PostgreSQL at this `URL`, so that replicas can share them")
 	flags.StringVar(&f.postgresURLFile, "postgres-url-file", "", "`file` that holds the PostgreSQL URL")
+	flags.StringVar(&f.postgresService, "postgres-service", "", "on Cloud Foundry, the `name` of the PostgreSQL service, if several are bound")
+	flags.BoolVar(&f.allowEmbedded, "allow-embedded-store", false, "on Cloud Foundry, run without PostgreSQL; for a data folder on a volume service")
 	flags.StringVar(&f.KeyFile, "key-file", "", "`file` that holds the fingerprint key (default: "+store.KeyFileName+" in the data folder)")
 	_ = cobra.MarkFlagDirname(flags, "data-dir")
 }
@@ -35,20 +39,51 @@ func (f *storeFlags) options() (store.Options, error) {
 	if o.KeyFile == "" { // Not a flag, so that it cannot show in a process list.
 		o.Key = os.Getenv("OSB_PROXY_KEY")
 	}
-	if f.postgresURLFile == "" {
-		return o, nil
-	}
-	url, err := textfile.Read(f.postgresURLFile)
-	switch o.PostgresURL = strings.TrimSpace(string(url)); {
-	case f.PostgresURL != "":
-		err = errors.New("give either it or --postgres-url")
-	case err == nil && o.PostgresURL == "":
-		err = errors.New("the file is empty")
-	}
+	url, err := f.postgresURL()
 	if err != nil {
-		return o, fmt.Errorf("--postgres-url-file: %w", err)
+		return o, err
+	}
+	o.PostgresURL = url
+	onCloudFoundry := os.Getenv("VCAP_APPLICATION") != ""
+	if url == "" && onCloudFoundry && !f.allowEmbedded {
+		return o, errors.New("on Cloud Foundry the disk is wiped at every restart, and the records with it: bind a PostgreSQL service " +
+			"or set OSB_PROXY_POSTGRES_URL; if the data folder is on a volume service, set OSB_PROXY_ALLOW_EMBEDDED_STORE=true")
 	}
 	return o, nil
+}
+
+// postgresURL returns "" for the embedded store.
+func (f *storeFlags) postgresURL() (string, error) {
+	switch {
+	case f.PostgresURL != "" && f.postgresURLFile != "":
+		return "", errors.New("--postgres-url-file: give either it or --postgres-url")
+	case f.PostgresURL != "":
+		return f.PostgresURL, nil
+	case f.postgresURLFile != "":
+		return readSetting("--postgres-url-file", f.postgresURLFile)
+	}
+	services := os.Getenv("VCAP_SERVICES")
+	if path := os.Getenv("VCAP_SERVICES_FILE_PATH"); path != "" {
+		var err error
+		services, err = readSetting("VCAP_SERVICES_FILE_PATH", path)
+		if err != nil {
+			return "", err
+		}
+	}
+	return store.BoundPostgres(services, f.postgresService)
+}
+
+// readSetting returns the text of the file that a flag or variable names.
+func readSetting(source, path string) (string, error) {
+	data, err := textfile.Read(path)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", source, err)
+	}
+	text := strings.TrimSpace(string(data))
+	if text == "" {
+		return "", fmt.Errorf("%s: the file is empty", source)
+	}
+	return text, nil
 }
 
 // use runs a command on records that already exist.

@@ -33,25 +33,49 @@ func (o Options) keyPath() string {
 
 // givenKey returns the key's secret, or nil if the embedded store may make its own.
 func (o Options) givenKey() ([]byte, error) {
-	secret, source := []byte(o.Key), "the fingerprint key"
-	if o.Key == "" {
-		var err error
-		secret, err = textfile.Read(o.keyPath())
-		source += " " + o.keyPath()
-		switch _, statErr := os.Lstat(o.keyPath()); {
-		case err == nil:
-		case o.KeyFile != "" || statErr == nil:
-			return nil, fmt.Errorf("cannot read the fingerprint key: %w; check the path and its permissions, or for a new store %s", err, makeKeyHint)
-		case o.PostgresURL != "":
-			return nil, errors.New("PostgreSQL needs --key-file, the same file on every replica; " + makeKeyHint)
-		default:
+	secret, err := o.readKey()
+	if err != nil || secret == nil {
+		return nil, err
+	}
+	secret = bytes.TrimSpace(secret)
+	if len(secret) < minKeyBytes {
+		return nil, fmt.Errorf("the fingerprint key is shorter than %d bytes: restore it, or for a new store %s", minKeyBytes, makeKeyHint)
+	}
+	return secret, nil
+}
+
+func (o Options) readKey() ([]byte, error) {
+	if o.Key != "" {
+		return []byte(o.Key), nil
+	}
+	source := "--key-file"
+	if o.KeyFile == "" {
+		source = o.keyPath()
+		_, err := os.Lstat(source)
+		if err != nil && o.PostgresURL != "" {
+			return nil, errors.New("PostgreSQL needs a fingerprint key in --key-file or OSB_PROXY_KEY, the same on every replica; " + makeKeyHint)
+		}
+		if err != nil {
 			return nil, nil
 		}
 	}
-	if secret = bytes.TrimSpace(secret); len(secret) < minKeyBytes {
-		return nil, fmt.Errorf("%s is shorter than %d bytes: restore it, or for a new store %s", source, minKeyBytes, makeKeyHint)
+	secret, err := textfile.Read(o.keyPath())
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the fingerprint key: %s: %w; check the path and its permissions, or for a new store %s", source, err, makeKeyHint)
 	}
 	return secret, nil
+}
+
+// ExportKey returns the fingerprint key as a key file holds it.
+func (o Options) ExportKey() (string, error) {
+	secret, err := o.givenKey()
+	if err != nil {
+		return "", err
+	}
+	if secret == nil {
+		return "", fmt.Errorf("there is no fingerprint key in %s: pass the --data-dir or --key-file that the proxy runs with", o.DataDir)
+	}
+	return string(secret) + "\n", nil
 }
 
 // KeyID returns the id of the key that o gives, or "" if opening the store would make a new key.
