@@ -36,7 +36,7 @@ Every flag can also be set in the environment: --data-dir is OSB_PROXY_DATA_DIR.
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, err.Error()) })
 	root.PersistentFlags().VarP(new(textOutput), "output", "o", "output format: text or json")
 	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp))
-	root.AddCommand(newServe(), newCheck(), newPlans(), newExplain(), newAdopt(), newRecover(), newInstances())
+	root.AddCommand(newServe(), newCheck(), newPlans(), newExplain(), newAdopt(), newRecover(), newInstances(), newAttach(), newDetach())
 	return root
 }
 

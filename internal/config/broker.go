@@ -40,6 +40,8 @@ type Broker struct {
 	OAuth2       *clientcredentials.Config
 	CAs          []byte // PEM; empty means the system's.
 	Certificates []tls.Certificate
+	// SystemCAs adds the system's authorities to CAs.
+	SystemCAs bool
 	// Pin, if set, is the SHA-256 of the only certificate that the broker may show.
 	Pin                []byte
 	InsecureSkipVerify bool

@@ -27,7 +27,7 @@ func (b *Broker) TLSConfig() *tls.Config {
 		c.InsecureSkipVerify = true
 	case len(b.CAs) > 0:
 		// A bundle with no certificate in it trusts nobody, rather than the system's authorities.
-		c.RootCAs = x509.NewCertPool()
+		c.RootCAs = b.baseRoots()
 		c.RootCAs.AppendCertsFromPEM(b.CAs)
 	}
 	return c

@@ -22,7 +22,8 @@ const (
 type loaded struct {
 	inputs  *config.Inputs
 	brokers []*config.Broker
-	tls     *tls.Config
+	// tls and webhookTLS are nil if they are not in use.
+	tls, webhookTLS *tls.Config
 }
 
 // load returns what it has read even with an error, so that those files can be watched.
@@ -34,15 +35,20 @@ func (o *Options) load() (*loaded, error) {
 	} else {
 		l.brokers, err = l.inputs.LoadFlags(o.BrokerURL, o.BrokerFlags)
 	}
-	if err == nil {
-		l.tls, err = o.TLS.load(l.inputs)
+	if err != nil {
+		return l, err
 	}
+	l.tls, err = o.TLS.load(l.inputs, "--tls")
+	if err != nil {
+		return l, err
+	}
+	l.webhookTLS, err = o.WebhookTLS.load(l.inputs, "--webhook")
 	return l, err
 }
 
 func (s *server) apply(ctx context.Context, l *loaded) {
 	s.loaded.Store(l)
-	s.proxy.Configure(l.brokers)
+	s.configure()
 	names := make([]string, len(l.brokers))
 	for i, b := range l.brokers {
 		names[i] = b.Name
@@ -61,34 +67,43 @@ func (s *server) apply(ctx context.Context, l *loaded) {
 	}
 }
 
-// watch reloads on request and when any file changes. A bad reload keeps what is in use.
+// watch reloads on request and when any file changes, and follows the registrations.
 func (s *server) watch(ctx context.Context) {
 	ticker := time.NewTicker(watchEvery)
 	defer ticker.Stop()
-	for watched := s.loaded.Load().inputs; ; {
-		asked := false
+	watched := s.loaded.Load().inputs
+	for {
 		select {
 		case <-ctx.Done():
 			return
+		case <-s.registrationsChanged():
+			s.configure()
 		case <-s.Reload:
-			asked = true
+			next, err := s.load()
+			watched = next.inputs
+			s.finishReload(ctx, next, err)
 		case <-ticker.C:
 			if !watched.Changed() {
 				continue
 			}
-		}
-		next, err := s.load()
-		if !asked {
-			if time.Sleep(settleTime); next.inputs.Changed() {
+			next, err := s.load()
+			time.Sleep(settleTime)
+			if next.inputs.Changed() {
 				continue
 			}
+			watched = next.inputs
+			s.finishReload(ctx, next, err)
 		}
-		if watched = next.inputs; err == nil {
-			s.apply(ctx, next)
-			s.Log.Info("configuration reloaded", zap.Int("brokers", len(next.brokers)))
-		} else {
-			s.Log.Error("the reload failed; the configuration in use stays", zap.Strings("problems", strings.Split(err.Error(), "\n")))
-		}
-		s.metrics.Reloaded(err == nil)
 	}
+}
+
+// finishReload keeps what is in use if loading has failed.
+func (s *server) finishReload(ctx context.Context, next *loaded, err error) {
+	if err == nil {
+		s.apply(ctx, next)
+		s.Log.Info("configuration reloaded", zap.Int("brokers", len(next.brokers)))
+	} else {
+		s.Log.Error("the reload failed; the configuration in use stays", zap.Strings("problems", strings.Split(err.Error(), "\n")))
+	}
+	s.metrics.Reloaded(err == nil)
 }

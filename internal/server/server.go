@@ -4,19 +4,18 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
 	"osb-proxy/internal/admin"
+	"osb-proxy/internal/cluster"
 	"osb-proxy/internal/config"
 	"osb-proxy/internal/ledger"
 	"osb-proxy/internal/metrics"
@@ -31,8 +30,15 @@ type Options struct {
 	// BrokerFlags go with BrokerURL.
 	BrokerFlags           config.Flags
 	Listen, MetricsListen string
-	TLS                   TLSFiles
-	Store                 store.Options
+	// TLS applies to TLSListen if that is set, and otherwise to Listen.
+	TLS       TLSFiles
+	TLSListen string
+	// Cluster is the zero value outside a cluster.
+	Cluster cluster.Access
+	// WebhookListen, if set, needs Cluster and WebhookTLS.
+	WebhookListen string
+	WebhookTLS    TLSFiles
+	Store         store.Options
 	// NoSocket leaves the data folder alone; it is for PostgreSQL.
 	NoSocket bool
 	// DrainDelay is how long requests are still taken after readiness has failed, and DrainTimeout
@@ -47,40 +53,65 @@ type Options struct {
 	Ready func(osb, metrics net.Addr)
 }
 
+func (o *Options) check() error {
+	switch {
+	case o.Cluster.InCluster && o.Cluster.Kubeconfig != "":
+		return errors.New("give either --kubeconfig or --in-cluster")
+	case o.WebhookListen != "" && o.Cluster == cluster.Access{}:
+		return errors.New("--webhook-listen needs --kubeconfig or --in-cluster")
+	case (o.WebhookListen == "") != (o.WebhookTLS == TLSFiles{}):
+		return errors.New("--webhook-listen, --webhook-cert-file and --webhook-key-file go together")
+	case o.TLSListen != "" && o.TLS == TLSFiles{}:
+		return errors.New("--tls-listen needs --tls-cert-file and --tls-key-file")
+	case o.TLSListen != "" && o.TLS.ClientCA != "":
+		return errors.New("--tls-listen leaves --listen open to callers without a certificate, so it cannot go with --tls-client-ca-file")
+	}
+	return nil
+}
+
 type server struct {
 	Options
+	listeners
 	store    *store.Store
+	ledger   *ledger.Ledger
 	registry *prometheus.Registry
 	metrics  *metrics.Metrics
 	proxy    *proxy.Proxy
+
+	clusterMetrics *cluster.Metrics
+	// agent is nil outside a cluster.
+	agent *cluster.Agent
+
 	loaded   atomic.Pointer[loaded]
 	draining atomic.Bool
+	// requests is held by each handler, so that the store outlives them all.
+	requests sync.RWMutex
 }
 
 // Run serves until ctx ends, and then drains. An error from start-up says what to do.
 func Run(ctx context.Context, o Options) (err error) {
+	if err := o.check(); err != nil {
+		return err
+	}
 	first, err := o.load()
 	if err != nil {
 		return err
 	}
-	osbListener, err := listen(ctx, "--listen", o.Listen)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = osbListener.Close() }()
-	statusListener, err := listen(ctx, "--metrics-listen", o.MetricsListen)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = statusListener.Close() }()
-
 	s := &server{Options: o, registry: prometheus.NewRegistry()}
-	if s.store, err = store.Open(ctx, o.Store); err != nil {
+	s.metrics = metrics.New(s.registry, o.Version)
+	if err := s.joinCluster(); err != nil {
+		return err
+	}
+	defer s.closeListeners()
+	if err := s.listen(ctx); err != nil {
+		return err
+	}
+	s.store, err = store.Open(ctx, o.Store)
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.store.Close()) }()
-	control, err := s.controlSocket(ctx)
-	if err != nil {
+	if err := s.listenForControl(ctx); err != nil {
 		return err
 	}
 	tracer, stopTracing, err := startTracing(ctx, o.Log, o.Version)
@@ -89,75 +120,80 @@ func Run(ctx context.Context, o Options) (err error) {
 	}
 	defer stopTracing()
 
-	s.metrics = metrics.New(s.registry, o.Version)
-	records := ledger.New(s.store, o.Log, s.metrics)
-	s.proxy = proxy.New(proxy.Options{Ledger: records, Log: o.Log, Metrics: s.metrics, Tracer: tracer})
+	s.ledger = ledger.New(s.store, o.Log, s.metrics)
+	s.proxy = proxy.New(proxy.Options{Ledger: s.ledger, Log: o.Log, Metrics: s.metrics, Tracer: tracer})
 	defer s.proxy.Close()
-	s.apply(ctx, first)
+	return s.serve(ctx, first)
+}
 
+// serve runs the workers and the listeners. The workers outlive the drain.
+func (s *server) serve(ctx context.Context, first *loaded) error {
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	defer stop()
-	workers.Go(func() { records.Run(background) })
+	if s.agent != nil {
+		workers.Go(func() { s.agent.Run(background) })
+		s.awaitRegistrations(ctx)
+	}
+	s.apply(ctx, first)
+	workers.Go(func() { s.ledger.Run(background) })
 	workers.Go(func() { s.watch(background) })
 
-	failed := make(chan error, 3)
-	serve := func(listener net.Listener, handler http.Handler) *http.Server {
-		h := s.newHTTP(handler)
-		workers.Go(func() { failed <- h.Serve(listener) })
-		return h
+	failed := make(chan error, len(s.all()))
+	start := func(h *http.Server, listener net.Listener) {
+		if listener != nil {
+			workers.Go(func() { failed <- h.Serve(listener) })
+		}
 	}
-	defer closeHTTP(serve(statusListener, s.statusHandler()))
-	if control != nil {
-		defer closeHTTP(serve(control, admin.Service{Store: s.store, Flush: records.Flush}))
-	}
-	var requests sync.RWMutex // Each handler holds it, so that the store outlives them all.
-	main := serve(s.secure(osbListener), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		requests.RLock()
-		defer requests.RUnlock()
-		s.proxy.ServeHTTP(w, r)
-	}))
-	o.Log.Info("listening", zap.Stringer("listen", osbListener.Addr()), zap.Stringer("metrics_listen", statusListener.Addr()),
-		zap.Bool("tls", first.tls != nil), zap.Int("brokers", len(first.brokers)), zap.Bool("postgres", s.store.Shared()),
-		zap.String("version", o.Version))
-	if o.Ready != nil {
-		o.Ready(osbListener.Addr(), statusListener.Addr())
-	}
+	status := s.newHTTP(s.statusHandler())
+	defer closeHTTP(status)
+	start(status, s.status)
+	control := s.newHTTP(admin.Service{Store: s.store, Flush: s.ledger.Flush})
+	defer closeHTTP(control)
+	start(control, s.control)
+	webhook := s.newHTTP(s.holdingStore(s.agent))
+	start(webhook, s.webhook)
+	main := s.newHTTP(s.holdingStore(untunnel(s.proxy)))
+	start(main, s.osb)
+	start(main, s.osbTLS)
+	s.announce(first)
 
+	var err error
 	select {
 	case <-ctx.Done():
 	case err = <-failed:
 	}
 	s.drain(background, main)
-	requests.Lock()
-	defer requests.Unlock()
+	closeHTTP(webhook)
+	s.requests.Lock()
+	defer s.requests.Unlock()
 	return err
 }
 
-func listen(ctx context.Context, flag, address string) (net.Listener, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	switch {
-	case errors.Is(err, syscall.EADDRINUSE):
-		return nil, fmt.Errorf("the address %s is already in use: stop what listens there, or choose another with %s", address, flag)
-	case err != nil:
-		return nil, fmt.Errorf("cannot listen: %w; give %s as host:port, such as 127.0.0.1:8080", err, flag)
-	}
-	return listener, nil
+func (s *server) holdingStore(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.requests.RLock()
+		defer s.requests.RUnlock()
+		next.ServeHTTP(w, r)
+	})
 }
 
-// controlSocket returns nil if there is to be none.
-func (s *server) controlSocket(ctx context.Context) (listener net.Listener, err error) {
-	if s.NoSocket {
-		return nil, nil //nolint:nilnil // No socket is no error.
+func (s *server) announce(first *loaded) {
+	s.Log.Info("listening", address("listen", s.osb), address("metrics_listen", s.status),
+		address("tls_listen", s.osbTLS), address("webhook_listen", s.webhook),
+		zap.Bool("tls", first.tls != nil), zap.Int("brokers", len(first.brokers)), zap.Bool("postgres", s.store.Shared()),
+		zap.Bool("cluster", s.agent != nil), zap.String("version", s.Version))
+	if s.Ready != nil {
+		s.Ready(s.osb.Addr(), s.status.Addr())
 	}
-	if err = os.MkdirAll(s.Store.DataDir, 0o700); err == nil {
-		listener, err = admin.Listen(ctx, s.Store.DataDir)
+}
+
+func address(key string, listener net.Listener) zap.Field {
+	if listener == nil {
+		return zap.Skip()
 	}
-	if err != nil && !errors.Is(err, admin.ErrTaken) { // Replicas may share a folder; any of them will do.
-		return nil, fmt.Errorf("cannot create the control socket: %w; fix the data folder's permissions or choose another with --data-dir", err)
-	}
-	return listener, nil
+	return zap.Stringer(key, listener.Addr())
 }
 
 // newHTTP sets no WriteTimeout, since a broker may take its time; the proxy sets a deadline as it answers.
