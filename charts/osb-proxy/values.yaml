@@ -1,4 +1,4 @@
-# No image is published. Build one from the Dockerfile and push it where the cluster can pull it.
+# No image is published. Build one and push it where the cluster can pull it (docs/kubernetes.md).
 image:
   repository: osb-proxy
   tag: "" # Default: the chart's appVersion.
@@ -10,7 +10,7 @@ imagePullSecrets: []
 brokers: {}
 #  azure:
 #    url: https://osba.osba.svc
-#    tls: {ca_file: /secrets/osba-ca/ca.crt} # With osba-ca listed under secrets.
+#    registered_as: osba # Its registration, whose caBundle is trusted. Default: the broker's name.
 #    # Only for a broker that is not registered yet. Uninstalling the chart leaves it in place.
 #    registration:
 #      enabled: true
@@ -19,6 +19,11 @@ brokers: {}
 #      namespace: shop            # Of a ServiceBroker. Default: the release's.
 #      authSecret: {name: osba-auth, namespace: osba, type: basic} # Or bearer.
 #      caBundle: ""               # PEM, for the proxy's certificate.
+
+# Work with Service Catalog: proof from ServiceInstances, Events, and following registrations.
+cluster:
+  enabled: auto # true, false, or auto: where Service Catalog's API is served.
+  webhook: true # Deny an edit that the proxy would refuse. It fails open.
 
 # Existing Secrets to mount. Key KEY of Secret NAME is the file /secrets/NAME/KEY.
 secrets: []
@@ -43,13 +48,15 @@ fingerprintKey:
   existingSecret: ""
   key: key
 
-# An existing kubernetes.io/tls Secret, to serve OSB traffic over TLS.
+# An existing kubernetes.io/tls Secret, to serve TLS on service.port. Without one, that port is plain
+# HTTP, and in a cluster service.tlsPort serves TLS with a certificate that the chart makes.
 tls:
   existingSecret: ""
-  caKey: ca.crt # What `helm test` trusts. For a self-signed certificate, use tls.crt.
+  caKey: ca.crt # What `helm test` and `attach` trust. For a self-signed certificate, use tls.crt.
 
 service:
   port: 8080
+  tlsPort: 8443
   metricsPort: 8081
 
 # The pod's grace period is both of these and 10 s more.
@@ -77,6 +84,7 @@ podDisruptionBudget:
 networkPolicy:
   enabled: false
   # Who may send OSB traffic, besides `helm test`, and who may scrape. An empty list is nobody.
+  # Kubernetes 1.20 does not set these two labels by itself. The webhook's port is open to all.
   from:
     - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: catalog}}
   metricsFrom:

@@ -10,6 +10,13 @@
 {{- if and (dig "auth" "broker" "" $broker) (not (dig "auth" "clients" "" $broker)) }}
 {{- fail (print $key ".auth.broker needs auth.clients; otherwise anyone who reaches the proxy acts with the broker's credentials") }}
 {{- end }}
+{{- $start := toDate "2006" "2000" }}
+{{- if (mustDateModify (dig "retry" "window" "0s" $broker) $start).After (dateModify "5m" $start) }}
+{{- fail (print $key ".retry.window must be at most 5m; platforms hang up after about 60s") }}
+{{- end }}
+{{- if and $broker.registered_as (dig "registration" "enabled" false $broker) }}
+{{- fail (print $key ".registered_as is for an existing registration; name a new one with registration.name") }}
+{{- end }}
 {{- range regexFindAll `_file":"[^"]*` (toJson $broker) -1 }}
 {{- $path := trimPrefix `_file":"` . }}
 {{- if not (or (and (hasPrefix "/secrets/" $path) (has (base (dir $path)) $.Values.secrets)) (hasPrefix "/etc/" $path)) }}

@@ -14,6 +14,9 @@ data:
   {{- end }}
   {{- $_ := set $mounts $mount $name }}
   {{- include "osb-proxy.checkBroker" (list $ $name $broker $mount) }}
+  {{- $file := set (set (omit $broker "registration") "name" $name) "mount" $mount }}
+  {{- $registration := include "osb-proxy.registeredAs" (list $ $name $broker) }}
+  {{- if ne $registration $name }}{{ $_ := set $file "registered_as" $registration }}{{ end }}
   {{ $name }}.yaml: |
-    {{- set (set (omit $broker "registration") "name" $name) "mount" $mount | toYaml | nindent 4 }}
+    {{- toYaml $file | nindent 4 }}
   {{- end }}

@@ -1,5 +1,8 @@
 {{- $shared := .Values.postgres.existingSecret }}
 {{- $replicated := gt (int .Values.replicaCount) 1 }}
+{{- $inCluster := include "osb-proxy.inCluster" . }}
+{{- $webhook := include "osb-proxy.webhook" . }}
+{{- $ownTLS := include "osb-proxy.ownTLS" . }}
 {{- if and $replicated (not $shared) }}
 {{- fail "the embedded store is for one replica: set postgres.existingSecret, or replicaCount to 1" }}
 {{- end }}
@@ -32,6 +35,8 @@ spec:
       {{- end }}
     spec:
       {{- include "osb-proxy.pod" . | nindent 6 }}
+      automountServiceAccountToken: {{ not (empty $inCluster) }}
+      serviceAccountName: {{ if $inCluster }}{{ include "osb-proxy.name" . }}{{ else }}default{{ end }}
       terminationGracePeriodSeconds: {{ add .Values.drain.delaySeconds .Values.drain.timeoutSeconds 10 }}
       {{- if .Values.affinity }}
       affinity: {{ toJson .Values.affinity }}
@@ -60,6 +65,19 @@ spec:
             - --tls-cert-file=/etc/osb-proxy/tls/tls.crt
             - --tls-key-file=/etc/osb-proxy/tls/tls.key
             {{- end }}
+            {{- if $inCluster }}
+            - --in-cluster
+            {{- end }}
+            {{- if $ownTLS }}
+            - --tls-listen=:8443
+            - --tls-cert-file=/etc/osb-proxy/certificate/tls.crt
+            - --tls-key-file=/etc/osb-proxy/certificate/tls.key
+            {{- end }}
+            {{- if $webhook }}
+            - --webhook-listen=:9443
+            - --webhook-cert-file=/etc/osb-proxy/certificate/tls.crt
+            - --webhook-key-file=/etc/osb-proxy/certificate/tls.key
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -82,6 +100,12 @@ spec:
           ports:
             - {name: osb, containerPort: 8080}
             - {name: metrics, containerPort: 8081}
+            {{- if $ownTLS }}
+            - {name: osb-tls, containerPort: 8443}
+            {{- end }}
+            {{- if $webhook }}
+            - {name: webhook, containerPort: 9443}
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 1
@@ -94,7 +118,8 @@ spec:
             periodSeconds: 2
           {{- /* Each is a volume's name, its path, and its Secret. */}}
           {{- $secrets := list }}
-          {{- range $name, $secret := dict "postgres" $shared "key" .Values.fingerprintKey.existingSecret "tls" .Values.tls.existingSecret }}
+          {{- $certificate := and (or $ownTLS $webhook) (printf "%s-certificate" (include "osb-proxy.name" .)) }}
+          {{- range $name, $secret := dict "certificate" $certificate "postgres" $shared "key" .Values.fingerprintKey.existingSecret "tls" .Values.tls.existingSecret }}
           {{- if $secret }}{{ $secrets = append $secrets (list $name (print "/etc/osb-proxy/" $name) $secret) }}{{ end }}
           {{- end }}
           {{- range $i, $secret := .Values.secrets }}

@@ -1,5 +1,5 @@
 {{- if and .Values.podDisruptionBudget.enabled (gt (int .Values.replicaCount) 1) }}
-apiVersion: policy/v1
+apiVersion: {{ ternary "policy/v1beta1" "policy/v1" (semverCompare "<1.21.0-0" .Capabilities.KubeVersion.Version) }}
 kind: PodDisruptionBudget
 metadata:
   {{- include "osb-proxy.metadata" . | nindent 2 }}

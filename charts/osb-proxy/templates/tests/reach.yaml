@@ -32,6 +32,7 @@ metadata:
   {{- include "osb-proxy.testMetadata" . | nindent 2 }}
 spec:
   {{- include "osb-proxy.pod" . | nindent 2 }}
+  automountServiceAccountToken: false
   restartPolicy: Never
   containers:
     - name: check
