@@ -23,7 +23,7 @@ brokers: {}
 # Work with Service Catalog: proof from ServiceInstances, Events, and following registrations.
 cluster:
   enabled: auto # true, false, or auto: where Service Catalog's API is served.
-  webhook: true # Deny an edit that the proxy would refuse. It fails open.
+  webhook: true # Deny edits that the proxy would refuse, and keep attached registrations trusting it. Fails open.
 
 # Existing Secrets to mount. Key KEY of Secret NAME is the file /secrets/NAME/KEY.
 secrets: []

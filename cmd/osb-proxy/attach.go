@@ -82,6 +82,10 @@ func printSwitch(p *page, s cluster.Switch) {
 	switch {
 	case !s.Changed:
 		p.line("%s already points at %s", s.Registration, s.To)
+	case s.From == s.To && s.DryRun:
+		p.line("%s would keep pointing at %s, with its caBundle and annotation mended", s.Registration, s.To)
+	case s.From == s.To:
+		p.line("%s keeps pointing at %s, with its caBundle and annotation mended", s.Registration, s.To)
 	case s.DryRun:
 		p.line("%s would point at %s (now %s)", s.Registration, s.To, s.From)
 	default:

@@ -184,16 +184,21 @@ func (c *Client) switchRegistration(ctx context.Context, qualified string, dryRu
 }
 
 func (p pointer) patch(resourceVersion string) []byte {
-	var caBundle, attachment any // In a merge patch, null removes a field.
+	var caBundle, attachment, label any // In a merge patch, null removes a field.
 	if len(p.caBundle) > 0 {
 		caBundle = p.caBundle
 	}
 	if p.attachment != "" {
 		attachment = p.attachment
+		label = "true"
 	}
 	patch, _ := json.Marshal(map[string]any{ // It holds only text.
-		"metadata": map[string]any{"resourceVersion": resourceVersion, "annotations": map[string]any{attachedAnnotation: attachment}},
-		"spec":     map[string]any{"url": p.url, "caBundle": caBundle},
+		"metadata": map[string]any{
+			"resourceVersion": resourceVersion,
+			"annotations":     map[string]any{attachedAnnotation: attachment},
+			"labels":          map[string]any{attachedAnnotation: label},
+		},
+		"spec": map[string]any{"url": p.url, "caBundle": caBundle},
 	})
 	return patch
 }

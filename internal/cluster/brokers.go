@@ -72,7 +72,7 @@ func (a *Agent) reportRegistration(b *config.Broker, r *registration, now fault)
 	case distrustsProxy:
 		problem = "The registration's caBundle no longer holds osb-proxy's authority, so Service Catalog cannot reach the broker."
 	}
-	message := fmt.Sprintf("%s To mend it, run: osb-proxy attach %s", problem, b.RegisteredAs)
+	message := fmt.Sprintf("%s To mend it, run: osb-proxy attach %s -n %s", problem, b.RegisteredAs, a.Client.Namespace)
 	log.Warn("the registration does not lead to the proxy", zap.String("problem", message))
 	wasAttached := (seen && before == noFault) || r.attachment() != nil
 	if wasAttached {

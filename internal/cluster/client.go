@@ -43,7 +43,7 @@ type Access struct {
 
 // Client is a connection to one cluster.
 type Client struct {
-	// Namespace is the one that the kubeconfig's context names, or "default".
+	// Namespace is the one that the kubeconfig's context names, or the pod's, or "default".
 	Namespace string
 
 	config  *rest.Config
@@ -59,6 +59,9 @@ var silenceKlog = sync.OnceFunc(func() { klog.SetLogger(logr.Discard()) })
 func Connect(access Access) (*Client, error) {
 	silenceKlog()
 	config, namespace, err := access.load()
+	if clientcmd.IsEmptyConfig(err) && access.InCluster {
+		return nil, errors.New("--in-cluster needs a pod with a service account token; elsewhere, pass --kubeconfig")
+	}
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, ErrNoKubeconfig
 	}
@@ -76,12 +79,11 @@ func Connect(access Access) (*Client, error) {
 }
 
 func (a Access) load() (config *rest.Config, namespace string, err error) {
-	if a.InCluster {
-		config, err = rest.InClusterConfig()
-		return config, "default", err
-	}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = a.Kubeconfig
+	if a.InCluster {
+		rules = new(clientcmd.ClientConfigLoadingRules) // With no file to read, the loader turns to the pod.
+	}
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: a.Context})
 	config, err = loader.ClientConfig()
 	if err != nil {

@@ -10,7 +10,8 @@ import (
 	"osb-proxy/internal/servicecatalog"
 )
 
-// attachedAnnotation holds an attachment, on the registration.
+// attachedAnnotation holds an attachment, on the registration. A label of the same name confines the
+// chart's webhook to such registrations.
 const attachedAnnotation = "osb-proxy/attached"
 
 // attachment is what attach did to a registration, and so what detach undoes.
@@ -84,6 +85,15 @@ func (a *attachment) String() string {
 	return string(text)
 }
 
+// distrustsProxy reports whether the URL is still the one that attach set, but its authority is gone.
+func (r *registration) distrustsProxy() bool {
+	attached := r.attachment()
+	if attached == nil || attached.ProxyURL != r.Spec.URL || r.Spec.SkipVerify {
+		return false
+	}
+	return !bytes.Contains(r.Spec.CABundle, []byte(attached.AddedCA))
+}
+
 // A fault is why Service Catalog's requests for a broker do not come through the proxy.
 type fault int
 
@@ -99,11 +109,11 @@ func (r *registration) faultFor(b *config.Broker) fault {
 	if r == nil {
 		return notRegistered
 	}
+	if r.distrustsProxy() {
+		return distrustsProxy
+	}
 	attached := r.attachment()
 	if attached != nil && attached.ProxyURL == r.Spec.URL {
-		if !bytes.Contains(r.Spec.CABundle, []byte(attached.AddedCA)) {
-			return distrustsProxy
-		}
 		return noFault
 	}
 	if attached != nil && sameEndpoint(attached.BrokerURL, r.Spec.URL) {

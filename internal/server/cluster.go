@@ -53,6 +53,13 @@ func (s *server) registrationsChanged() <-chan struct{} {
 	return s.agent.RegistrationsChanged()
 }
 
+func (s *server) webhooks() http.Handler {
+	if s.agent == nil {
+		return http.NotFoundHandler()
+	}
+	return s.agent.Webhooks()
+}
+
 // configure gives the proxy the loaded brokers, with what their registrations add.
 func (s *server) configure() {
 	brokers := s.loaded.Load().brokers

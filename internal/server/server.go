@@ -152,7 +152,7 @@ func (s *server) serve(ctx context.Context, first *loaded) error {
 	control := s.newHTTP(admin.Service{Store: s.store, Flush: s.ledger.Flush})
 	defer closeHTTP(control)
 	start(control, s.control)
-	webhook := s.newHTTP(s.holdingStore(s.agent))
+	webhook := s.newHTTP(s.holdingStore(s.webhooks()))
 	start(webhook, s.webhook)
 	main := s.newHTTP(s.holdingStore(untunnel(s.proxy)))
 	start(main, s.osb)

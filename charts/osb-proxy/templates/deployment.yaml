@@ -98,13 +98,13 @@ spec:
             - {{ toJson . }}
             {{- end }}
           ports:
-            - {name: osb, containerPort: 8080}
-            - {name: metrics, containerPort: 8081}
+            - {name: osb, containerPort: 8080, protocol: TCP}
+            - {name: metrics, containerPort: 8081, protocol: TCP}
             {{- if $ownTLS }}
-            - {name: osb-tls, containerPort: 8443}
+            - {name: osb-tls, containerPort: 8443, protocol: TCP}
             {{- end }}
             {{- if $webhook }}
-            - {name: webhook, containerPort: 9443}
+            - {name: webhook, containerPort: 9443, protocol: TCP}
             {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: metrics}

@@ -22,12 +22,12 @@ metadata:
 spec:
   selector:
     {{- include "osb-proxy.selector" . | nindent 4 }}
-  ports:
-    - {name: osb, port: {{ .Values.service.port }}, targetPort: osb}
-    - {name: metrics, port: {{ .Values.service.metricsPort }}, targetPort: metrics}
+  ports: # Kubernetes 1.20 needs each protocol for a server-side apply.
+    - {name: osb, port: {{ .Values.service.port }}, targetPort: osb, protocol: TCP}
+    - {name: metrics, port: {{ .Values.service.metricsPort }}, targetPort: metrics, protocol: TCP}
     {{- if $ownTLS }}
-    - {name: osb-tls, port: {{ include "osb-proxy.tlsPort" . }}, targetPort: osb-tls}
+    - {name: osb-tls, port: {{ include "osb-proxy.tlsPort" . }}, targetPort: osb-tls, protocol: TCP}
     {{- end }}
     {{- if include "osb-proxy.webhook" . }}
-    - {name: webhook, port: 9443, targetPort: webhook}
+    - {name: webhook, port: 9443, targetPort: webhook, protocol: TCP}
     {{- end }}

@@ -35,12 +35,36 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: 2
     clientConfig:
-      service: {name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}, port: 9443}
+      service: {name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}, port: 9443, path: /instances}
       caBundle: {{ get $files "ca.crt" }}
     rules:
       - apiGroups: [servicecatalog.k8s.io]
         apiVersions: [v1beta1]
         resources: [serviceinstances]
+        operations: [UPDATE]
+---
+# Keeps the proxy's authority in the caBundle of a registration that attach has pointed at it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: {{ include "osb-proxy.globalName" . }}
+  labels:
+    {{- include "osb-proxy.labels" . | nindent 4 }}
+webhooks:
+  - name: {{ $name }}.{{ .Release.Namespace }}.svc
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig:
+      service: {name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}, port: 9443, path: /registrations}
+      caBundle: {{ get $files "ca.crt" }}
+    objectSelector:
+      matchLabels: {osb-proxy/attached: "true"}
+    rules:
+      - apiGroups: [servicecatalog.k8s.io]
+        apiVersions: [v1beta1]
+        resources: [clusterservicebrokers, servicebrokers]
         operations: [UPDATE]
 {{- end }}
 {{- end }}
