@@ -3,8 +3,13 @@ BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSI
 PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 DIST ?= dist
 FUZZTIME ?= 1m
+IMAGE = $(DIST)/osb-proxy_$(VERSION)_image.tar
+ARCHITECTURES = $(patsubst linux_%,%,$(filter linux_%,$(PLATFORMS)))
 
-.PHONY: build demo test lint fuzz bench soak dist clean
+# Build tools have a module of their own, so that the product does not depend on them.
+TOOL = go tool -modfile=tools/go.mod
+
+.PHONY: build demo quick test lint fuzz bench soak image dist clean FORCE
 
 build: ## Build bin/osb-proxy.
 	$(BUILD) -o bin/osb-proxy ./cmd/osb-proxy
@@ -12,16 +17,16 @@ build: ## Build bin/osb-proxy.
 demo: build ## Show the proxy at work against a simulated broker.
 	@go run ./test/demo bin/osb-proxy
 
-test: ## Run every test. TESTFLAGS=-race adds the race detector.
-	go test -timeout 45m $(TESTFLAGS) ./...
-	@for program in helm kubectl kube-apiserver etcd prometheus promtool initdb; do \
-		PATH="$$PATH:$$(echo /usr/lib/postgresql/*/bin | tr ' ' :)" command -v $$program >/dev/null || \
-			echo "Skipped the tests that need $$program, which is not installed."; \
-	done
+quick: ## Run the unit tests, which need no outside program.
+	go test -short ./internal/... ./cmd/...
+
+test: ## Run every test, and name those that were skipped. TESTFLAGS=-race adds the race detector.
+	$(TOOL) gotestsum --format-hide-empty-pkg -- -timeout 45m $(TESTFLAGS) ./...
 
 lint: ## Run go vet and golangci-lint.
 	go vet ./...
 	golangci-lint run ./...
+	cd tools && golangci-lint run ./...
 
 fuzz: ## Run each fuzz target for FUZZTIME.
 	@set -e; for package in $$(go list ./internal/...); do \
@@ -36,18 +41,26 @@ bench: build ## Measure the proxy beside nginx and Caddy. See docs/performance.m
 soak: build ## Run mixed traffic and faults for ten minutes, and watch for leaks.
 	go run ./test/bench -only soak $(BENCHFLAGS) bin/osb-proxy
 
-dist: ## Build the release archives, the chart and their checksums. Needs helm.
+bin/%/osb-proxy: FORCE
+	GOOS=$(word 1,$(subst _, ,$*)) GOARCH=$(word 2,$(subst _, ,$*)) $(BUILD) -o $@ ./cmd/osb-proxy
+
+image: $(ARCHITECTURES:%=bin/linux_%/osb-proxy) ## Build the OCI image for the Linux PLATFORMS. Needs only Go.
+	mkdir -p '$(DIST)'
+	go build -C tools -o ../bin/image ./image
+	bin/image $(VERSION) '$(IMAGE)' $(foreach a,$(ARCHITECTURES),$a=bin/linux_$a/osb-proxy)
+
+dist: $(PLATFORMS:%=bin/%/osb-proxy) $(if $(ARCHITECTURES),image) ## Build the archives, image, chart and checksums. Needs helm.
 	mkdir -p '$(DIST)'
 	cd '$(DIST)' && rm -f osb-proxy_*.tar.gz osb-proxy-*.tgz checksums.txt
 	set -e; for platform in $(PLATFORMS); do \
 		name=osb-proxy_$(VERSION)_$$platform; \
-		GOOS=$${platform%_*} GOARCH=$${platform#*_} $(BUILD) -o '$(DIST)'/$$name/osb-proxy ./cmd/osb-proxy; \
-		cp -R README.md CHANGELOG.md docs examples '$(DIST)'/$$name; \
+		mkdir -p '$(DIST)'/$$name; \
+		cp -R bin/$$platform/osb-proxy README.md CHANGELOG.md docs examples '$(DIST)'/$$name; \
 		tar -C '$(DIST)' -czf '$(DIST)'/$$name.tar.gz $$name; \
 		rm -r '$(DIST)'/$$name; \
 	done
 	helm package charts/osb-proxy --version $(VERSION) --app-version $(VERSION) --destination '$(DIST)'
-	cd '$(DIST)' && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz *.tgz > checksums.txt
+	cd '$(DIST)' && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) osb-proxy_$(VERSION)_* *.tgz > checksums.txt
 
 clean: ## Remove what build and dist made.
 	rm -rf bin dist

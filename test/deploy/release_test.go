@@ -6,8 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
-	"strings"
 	"testing"
 
 	"osb-proxy/test/rig"
@@ -23,23 +23,42 @@ func worksOutsideTheCheckout(t *testing.T, binary string) {
 	rig.Contains(t, rig.Run(t, cmd.Dir, binary, "instances", "list"), "db")
 }
 
+// release returns the folder that make dist has filled, and its version. It builds for this machine
+// alone, unless OSB_PROXY_TEST_DIST names a folder that is ready.
+func release(t *testing.T) (dir, version string) {
+	t.Helper()
+	dir = os.Getenv("OSB_PROXY_TEST_DIST")
+	if dir == "" {
+		rig.Program(t, "helm")
+		dir = t.TempDir()
+		rig.Run(t, rig.Root(), rig.Program(t, "make"), "dist", "DIST="+dir, "PLATFORMS="+runtime.GOOS+"_"+runtime.GOARCH)
+	}
+	return dir, chartVersion(t)
+}
+
+func chartVersion(t *testing.T) string {
+	t.Helper()
+	return regexp.MustCompile(`appVersion: "(.*)"`).FindStringSubmatch(read(t, chart+"/Chart.yaml"))[1]
+}
+
 func TestTheBinaryFromAnArchive(t *testing.T) {
-	rig.Program(t, "helm")
-	dir := t.TempDir()
-	rig.Run(t, rig.Root(), rig.Program(t, "make"), "dist", "DIST="+dir, "VERSION=1.2.3", "PLATFORMS="+runtime.GOOS+"_"+runtime.GOARCH)
-	name := "osb-proxy_1.2.3_" + runtime.GOOS + "_" + runtime.GOARCH
+	dir, version := release(t)
+	name := "osb-proxy_" + version + "_" + runtime.GOOS + "_" + runtime.GOARCH
 	checksums, err := os.ReadFile(filepath.Join(dir, "checksums.txt"))
 	rig.Must(t, err)
-	for _, file := range []string{name + ".tar.gz", "osb-proxy-1.2.3.tgz"} {
+	files := []string{name + ".tar.gz", "osb-proxy-" + version + ".tgz"}
+	if runtime.GOOS == "linux" {
+		files = append(files, "osb-proxy_"+version+"_image.tar")
+	}
+	for _, file := range files {
 		data, err := os.ReadFile(filepath.Join(dir, file))
 		rig.Must(t, err)
 		rig.Contains(t, string(checksums), fmt.Sprintf("%x  %s\n", sha256.Sum256(data), file))
 	}
-	rig.Run(t, dir, "tar", "-xzf", name+".tar.gz")
-	binary := filepath.Join(dir, name, "osb-proxy")
-	if version := rig.Run(t, dir, binary, "--version"); !strings.HasSuffix(version, " 1.2.3\n") {
-		t.Errorf("--version printed %q", version)
-	}
+	unpacked := t.TempDir()
+	rig.Run(t, dir, "tar", "-xzf", name+".tar.gz", "-C", unpacked)
+	binary := filepath.Join(unpacked, name, "osb-proxy")
+	rig.Contains(t, rig.Run(t, dir, binary, "--version"), " "+version+"\n")
 	worksOutsideTheCheckout(t, binary)
 }
 
@@ -50,6 +69,8 @@ func TestTheBinaryFromAClone(t *testing.T) {
 	dir := t.TempDir()
 	rig.Run(t, dir, rig.Program(t, "git"), "clone", "file://"+rig.Root(), "clone")
 	rig.Run(t, filepath.Join(dir, "clone"), "env", "GOBIN="+dir, "go", "install", "./cmd/osb-proxy")
+	commit := rig.Run(t, filepath.Join(dir, "clone"), "git", "rev-parse", "HEAD")
 	rig.Must(t, os.RemoveAll(filepath.Join(dir, "clone")))
+	rig.Contains(t, rig.Run(t, dir, filepath.Join(dir, "osb-proxy"), "--version"), " "+chartVersion(t)+"+"+commit[:7]+"\n")
 	worksOutsideTheCheckout(t, filepath.Join(dir, "osb-proxy"))
 }

@@ -1,0 +1,3 @@
+name: azure
+url: https://osba.osba.svc
+mount: /azure
