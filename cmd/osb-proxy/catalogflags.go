@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"osb-proxy/internal/catalog"
+	"osb-proxy/internal/broker"
 	"osb-proxy/internal/config"
 	"osb-proxy/internal/filter"
 	"osb-proxy/internal/schema"
@@ -51,11 +51,11 @@ func (f *loginFlags) download(ctx context.Context, from *config.Broker) (*schema
 	if err != nil {
 		return nil, err
 	}
-	return catalog.Download(ctx, &b, f.apiVersion)
+	return broker.Download(ctx, &b, f.apiVersion)
 }
 
 func wantsLogin(err error) bool {
-	return errors.Is(err, catalog.StatusError(http.StatusUnauthorized)) || errors.Is(err, catalog.StatusError(http.StatusForbidden))
+	return errors.Is(err, broker.StatusError(http.StatusUnauthorized)) || errors.Is(err, broker.StatusError(http.StatusForbidden))
 }
 
 // catalogFlags is how plans, explain and recover get a catalog and the rules that go with it.

@@ -86,8 +86,8 @@ func readHeader(lines *jsontext.Decoder) (first header, err error) {
 		err = errors.New("the input is empty; expected the output of osb-proxy instances export")
 	case err != nil || first.Format != exportFormat:
 		err = errors.New("the input is not the output of osb-proxy instances export; for ServiceInstances, use osb-proxy adopt")
-	case first.Version != store.FormatVersion:
-		err = fmt.Errorf("the export has format version %d and this build reads version %d: use the newer osb-proxy that wrote it",
+	case first.Version < 1 || first.Version > store.FormatVersion:
+		err = fmt.Errorf("the export has format version %d and this build reads up to version %d: use the newer osb-proxy that wrote it",
 			first.Version, store.FormatVersion)
 	}
 	return first, err

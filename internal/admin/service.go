@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"osb-proxy/internal/ledger"
 	"osb-proxy/internal/record"
 	"osb-proxy/internal/store"
 )
@@ -79,9 +80,9 @@ type Records interface {
 
 // Service answers calls from a store.
 type Service struct {
-	Store *store.Store
-	// Flush, if not nil, first writes what the proxy still holds in memory.
-	Flush func(context.Context) error
+	// Store is for reading; records change through the Ledger.
+	Store  *store.Store
+	Ledger *ledger.Ledger
 }
 
 // Close closes the store.
@@ -89,8 +90,8 @@ func (s Service) Close() error { return s.Store.Close() }
 
 // Call carries out one request.
 func (s Service) Call(ctx context.Context, r Request) (Response, error) {
-	if s.Flush != nil && (r.After == nil || *r.After == store.Key{}) {
-		_ = s.Flush(ctx) // A store that cannot be written may still be read; a write reports its own error.
+	if r.After == nil || *r.After == (store.Key{}) {
+		_ = s.Ledger.Flush(ctx) // A store that cannot be written may still be read; a write reports its own error.
 	}
 	switch {
 	case r.After != nil:
@@ -154,7 +155,7 @@ func (s Service) edit(ctx context.Context, n int, dryRun bool, each func(i int, 
 			return next
 		}}
 	}
-	if err := s.Store.Apply(ctx, changes...); err != nil {
+	if err := s.Ledger.Apply(ctx, changes...); err != nil {
 		return Response{}, err
 	}
 	return Response{Results: results}, nil
@@ -175,7 +176,7 @@ func (s Service) adopt(ctx context.Context, r Request) (Response, error) {
 			if !r.Overwrite {
 				result.Kept, result.Pending = disagreements(old.Known(), state), !old.Settled()
 			}
-			return old.Learn(a.Service, state, r.Overwrite, now)
+			return old.Adopt(record.Identity{Service: a.Service}, state, r.Overwrite, now)
 		}}
 	})
 }

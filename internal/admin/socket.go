@@ -15,6 +15,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"osb-proxy/internal/ledger"
 	"osb-proxy/internal/store"
 )
 
@@ -101,7 +102,7 @@ func Connect(ctx context.Context, o store.Options) (Records, error) {
 		return remote{&http.Client{Transport: transport}}, nil
 	}
 	s, err := store.Open(ctx, o)
-	return Service{Store: s}, err
+	return Service{Store: s, Ledger: ledger.Offline(s)}, err
 }
 
 // Exists reports whether there are records to connect to without creating a store.

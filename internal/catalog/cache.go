@@ -1,11 +1,13 @@
-// Package catalog remembers one broker's catalogs, one for each path prefix, and fetches them when asked.
+// Package catalog remembers one broker's catalogs, and fetches them with a function that it is given.
 package catalog
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"hash/maphash"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,36 +15,44 @@ import (
 	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
-	"osb-proxy/internal/buffer"
 	"osb-proxy/internal/osb"
+	"osb-proxy/internal/record"
 	"osb-proxy/internal/schema"
-	"osb-proxy/internal/upstream"
 )
 
 const (
-	// MaxAge is when a copy becomes stale.
-	MaxAge       = 5 * time.Minute
-	maxPrefixes  = 64
+	maxVariants = 64
+	// maxWeight bounds the distinct catalogs of one broker together.
+	maxWeight    = 2 * schema.MaxWeight
 	fetchTimeout = time.Minute
 	// A copy is fetched again at most this often, after a small burst.
 	refetchEvery, refetchBurst = 5 * time.Second, 3
+	// transientFor is how long a catalog can be down before that no longer counts as a passing fault.
+	transientFor = 15 * time.Minute
 )
 
-// Copy is what is known of the catalog under one prefix. It is immutable.
+// Variant is everything that a broker may vary its catalog by.
+type Variant struct {
+	Prefix, Version string
+	Credential      record.Fingerprint
+}
+
+// Copy is what is known of one variant. It is immutable. The zero value has never been fetched.
 type Copy struct {
 	// Catalog is the last good one, with withdrawn plans. It is nil if the broker has never given one.
 	Catalog *schema.Catalog
 	// Checked is when the broker last gave a conclusive answer.
 	Checked time.Time
-	// Failing is true if a fetch has failed since.
-	Failing bool
 
-	sum     uint64
-	refetch *rate.Limiter
+	failingSince time.Time
+	sum          uint64
+	refetch      *rate.Limiter
 }
 
-// MayRefetch reports whether the rate limit allows another fetch.
-func (c *Copy) MayRefetch() bool { return c.refetch.Tokens() >= 1 }
+// IsDown reports whether the last fetch failed, for a reason that may pass.
+func (c *Copy) IsDown() bool {
+	return !c.failingSince.IsZero() && time.Since(c.failingSince) < transientFor
+}
 
 // Result is what became of a catalog that the broker was asked for.
 type Result string
@@ -56,92 +66,163 @@ const (
 	Failed     Result = "failed"
 )
 
+// Results lists every result.
+var Results = []Result{Changed, Unchanged, Unreadable, Missing, Failed}
+
+// Fetch gets a catalog from the broker. It fails with ErrTooLarge, or for a reason that may pass.
+type Fetch func(context.Context) (*osb.Answer, error)
+
+// ErrTooLarge reports a catalog over schema.MaxCatalogBytes.
+var ErrTooLarge = errors.New("the catalog is too large to read")
+
 // Cache is safe for concurrent use.
 type Cache struct {
-	// Prefixes without a catalog are kept apart, so that made-up ones cannot push real ones out.
-	found, missing *lru.Cache[string, *Copy]
-	budget         *buffer.Budget
+	// Variants without a catalog are kept apart, so that made-up ones cannot push real ones out.
+	found, missing *lru.Cache[Variant, *Copy]
 	report         func(Result, *schema.Catalog)
 	seed           maphash.Seed
 	learning       sync.Mutex
 	flights        singleflight.Group
+
+	lifetime context.Context //nolint:containedctx // It ends fetches that nobody waits for any more.
 }
 
-// New returns an empty cache. Large catalogs are buffered within budget; report is told of each result.
-func New(budget *buffer.Budget, report func(Result, *schema.Catalog)) *Cache {
-	found, _ := lru.New[string, *Copy](maxPrefixes) // It fails only for a size below one.
-	missing, _ := lru.New[string, *Copy](maxPrefixes)
-	return &Cache{found: found, missing: missing, budget: budget, report: report, seed: maphash.MakeSeed()}
+// New returns an empty cache whose fetches end with lifetime. report is told of each result.
+func New(lifetime context.Context, report func(Result, *schema.Catalog)) *Cache {
+	found, _ := lru.New[Variant, *Copy](maxVariants) // It fails only for a size below one.
+	missing, _ := lru.New[Variant, *Copy](maxVariants)
+	return &Cache{found: found, missing: missing, report: report, seed: maphash.MakeSeed(), lifetime: lifetime}
 }
 
-// Get returns the copy for a prefix, or nil.
-func (c *Cache) Get(prefix string) *Copy {
-	if known, ok := c.found.Get(prefix); ok {
+var never = &Copy{}
+
+// Get returns the copy of a variant, without asking the broker.
+func (c *Cache) Get(v Variant) *Copy {
+	if known, ok := c.found.Get(v); ok {
 		return known
 	}
-	known, _ := c.missing.Get(prefix)
-	return known
+	if known, ok := c.missing.Get(v); ok {
+		return known
+	}
+	return never
 }
 
-// All returns every good catalog.
+// All returns every good catalog once.
 func (c *Cache) All() []*schema.Catalog {
 	var catalogs []*schema.Catalog
 	for _, known := range c.found.Values() {
-		catalogs = append(catalogs, known.Catalog)
+		if !slices.Contains(catalogs, known.Catalog) {
+			catalogs = append(catalogs, known.Catalog)
+		}
 	}
 	return catalogs
 }
 
-// Learn reads the broker's 200 answer, which stays whole for the caller to relay.
-// It fails only if the answer breaks off.
-func (c *Cache) Learn(ctx context.Context, prefix string, resp *http.Response) error {
-	body, err := upstream.ReadAll(ctx, resp, c.budget, schema.MaxCatalogBytes)
-	switch {
-	case err == nil:
-		c.learn(prefix, resp.Header, body)
-	case errors.Is(err, buffer.ErrTooLarge):
-		c.update(prefix, func(*Copy) Result { return Unreadable })
-	case !errors.Is(err, buffer.ErrFull):
-		return err
+// Refresh fetches a variant again, unless that was done too often just now, and returns its copy.
+// Callers share one fetch, which goes on if they leave. If ctx ends first, the copy is down.
+func (c *Cache) Refresh(ctx context.Context, v Variant, fetch Fetch) *Copy {
+	known := c.Get(v)
+	if !known.Checked.IsZero() && known.refetch.Tokens() < 1 {
+		return known
 	}
-	return nil
-}
-
-func (c *Cache) learn(prefix string, header http.Header, body []byte) {
-	sum := maphash.Bytes(c.seed, body)
-	c.update(prefix, func(next *Copy) Result {
-		if next.sum == sum {
-			return Unchanged
+	done := c.flights.DoChan(fmt.Sprintf("%q", v), func() (any, error) {
+		ctx, cancel := context.WithTimeout(c.lifetime, fetchTimeout)
+		defer cancel()
+		answer, err := fetch(ctx)
+		c.Learn(v, answer, err)
+		if !known.Checked.IsZero() {
+			known.refetch.Allow()
 		}
-		plain, _ := osb.Decode(header, body, schema.MaxCatalogBytes) // What cannot be decoded fails to parse.
-		parsed, err := schema.Parse(plain)
-		if err != nil {
-			return Unreadable
-		}
-		parsed.KeepWithdrawn(next.Catalog)
-		next.Catalog, next.sum = parsed, sum
-		return Changed
+		return nil, nil //nolint:nilnil // The result is in the cache.
 	})
+	select {
+	case <-done:
+		return c.Get(v)
+	case <-ctx.Done():
+		late := *known
+		if late.failingSince.IsZero() {
+			late.failingSince = time.Now()
+		}
+		return &late
+	}
 }
 
-// update replaces a prefix's copy. Whatever happens, the last good catalog stays.
-func (c *Cache) update(prefix string, change func(next *Copy) Result) {
+// Learn takes in the outcome of a request for the catalog. Whatever happens, the last good one stays.
+func (c *Cache) Learn(v Variant, answer *osb.Answer, err error) {
+	var sum uint64
+	if answer.StatusOrZero() == http.StatusOK {
+		sum = maphash.Bytes(c.seed, answer.Body)
+	}
 	c.learning.Lock()
 	defer c.learning.Unlock()
-	old := c.Get(prefix)
-	if old == nil {
-		old = &Copy{refetch: rate.NewLimiter(rate.Every(refetchEvery), refetchBurst)}
+	next := *c.Get(v)
+	if next.refetch == nil {
+		next.refetch = rate.NewLimiter(rate.Every(refetchEvery), refetchBurst)
 	}
-	next := *old
-	result := change(&next)
-	if next.Failing = result == Failed; !next.Failing {
+	var result Result
+	switch {
+	case errors.Is(err, ErrTooLarge):
+		result = Unreadable
+	case err != nil, answer.Status == http.StatusInternalServerError:
+		result = Failed
+	case answer.Status != http.StatusOK:
+		result = Missing
+	case next.sum == sum:
+		result = Unchanged
+	default:
+		result = c.read(&next, answer, sum)
+	}
+	if result != Failed {
 		next.Checked = time.Now()
+		next.failingSince = time.Time{}
+	} else if next.failingSince.IsZero() {
+		next.failingSince = time.Now()
 	}
-	if next.Catalog != nil {
-		c.found.Add(prefix, &next)
-		c.missing.Remove(prefix)
-	} else if !next.Checked.IsZero() {
-		c.missing.Add(prefix, &next)
+	c.keep(v, &next, result == Changed)
+	if !answer.TurnsAway() {
+		c.report(result, next.Catalog)
 	}
-	c.report(result, next.Catalog)
+}
+
+// parsing lets one catalog be parsed at a time, since that takes several times its size.
+var parsing sync.Mutex
+
+// read puts a new catalog into a copy. Variants that get the same bytes share one.
+func (c *Cache) read(into *Copy, answer *osb.Answer, sum uint64) Result {
+	for _, other := range c.found.Values() {
+		if other.sum == sum {
+			into.Catalog, into.sum = other.Catalog, sum
+			return Changed
+		}
+	}
+	parsing.Lock()
+	defer parsing.Unlock()
+	text, _ := answer.Decode(schema.MaxCatalogBytes) // What cannot be decoded fails to parse.
+	parsed, err := schema.Parse(text)
+	if err != nil {
+		return Unreadable
+	}
+	parsed.KeepWithdrawn(into.Catalog)
+	into.Catalog, into.sum = parsed, sum
+	return Changed
+}
+
+func (c *Cache) keep(v Variant, next *Copy, changed bool) {
+	if next.Catalog == nil {
+		c.missing.Add(v, next)
+		return
+	}
+	c.found.Add(v, next)
+	c.missing.Remove(v)
+	for changed && c.weight() > maxWeight {
+		c.found.RemoveOldest()
+	}
+}
+
+func (c *Cache) weight() int {
+	weight := 0
+	for _, catalog := range c.All() {
+		weight += catalog.Weight
+	}
+	return weight
 }

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"go.uber.org/zap"
 
@@ -30,11 +29,7 @@ func (a *Agent) AwaitRegistrations(ctx context.Context) {
 // registrations. It returns the brokers, each trusting its registration's caBundle.
 // It is not safe for concurrent use with itself.
 func (a *Agent) Configure(brokers []*config.Broker) []*config.Broker {
-	for _, old := range *a.brokers.Swap(&brokers) {
-		if !slices.ContainsFunc(brokers, func(b *config.Broker) bool { return b.Name == old.Name }) {
-			a.Metrics.detached.DeleteLabelValues(old.Name)
-		}
-	}
+	a.brokers.Store(&brokers)
 	faults := map[string]fault{}
 	trusting := make([]*config.Broker, len(brokers))
 	for i, b := range brokers {

@@ -54,7 +54,7 @@ func (a *Agent) judge(ctx context.Context, before, after *servicecatalog.Instanc
 		return nil
 	}
 	input.Fingerprinter = fingerprinter
-	known := stored.Learn("", accepted.State(fingerprinter), false, time.Time{}).Known()
+	known := stored.Adopt(record.Identity{}, accepted.State(fingerprinter), false, time.Time{}).Known()
 	known.Parameters = known.Parameters.WithUnknown(refs[0].fromSecrets)
 	return inBoth(refused, refusals(input, known))
 }

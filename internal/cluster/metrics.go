@@ -1,10 +1,13 @@
 package cluster
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"osb-proxy/internal/config"
 )
 
 // Metrics is the series about the cluster. They exist, at zero, in a proxy that is in none.
@@ -14,6 +17,7 @@ type Metrics struct {
 	admitted, denied prometheus.Counter
 	eventsDropped    prometheus.Counter
 	detached         *prometheus.GaugeVec
+	brokers          []*config.Broker
 }
 
 // NewMetrics registers the series.
@@ -38,8 +42,18 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 	return m
 }
 
-// AddBroker makes a broker's series exist.
-func (m *Metrics) AddBroker(name string) { m.detached.WithLabelValues(name) }
+// SetBrokers makes the series of these brokers exist, and no others. It is not safe for concurrent use with itself.
+func (m *Metrics) SetBrokers(brokers []*config.Broker) {
+	for _, old := range m.brokers {
+		if !slices.ContainsFunc(brokers, func(b *config.Broker) bool { return b.Name == old.Name }) {
+			m.detached.DeleteLabelValues(old.Name)
+		}
+	}
+	for _, b := range brokers {
+		m.detached.WithLabelValues(b.Name)
+	}
+	m.brokers = brokers
+}
 
 func (m *Metrics) unreadable() float64 {
 	agent := m.agent.Load()

@@ -34,7 +34,7 @@ func trimInstance(object []byte) (instanceRef, string, error) {
 // Claim returns what the instance's status says that the broker last accepted. It returns nil unless
 // request is the update that Service Catalog has in progress. An error is a passing fault.
 func (a *Agent) Claim(ctx context.Context, instanceID string, request *osb.Request) (*record.Claim, error) {
-	if platform := request.Platform(); platform != "" && platform != "kubernetes" {
+	if platform := request.Context().Platform; platform != "" && platform != "kubernetes" {
 		return nil, nil //nolint:nilnil // No claim is no error.
 	}
 	instance, err := a.readInstance(ctx, instanceID)

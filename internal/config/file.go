@@ -93,7 +93,7 @@ func Defaults() File {
 
 // choices lists the values of each key that has a fixed set.
 var choices = map[string][]string{
-	"profile":       {profile.Auto, "generic", "osba", "cloud-service-broker", "kyma"},
+	"profile":       profile.Names(),
 	"mode":          {"enforce", "observe"},
 	"on_changed":    {string(filter.Refuse), string(filter.Strip)},
 	"on_unverified": {string(filter.Forward), string(filter.Strip), string(filter.Refuse)},

@@ -33,7 +33,7 @@ func (r *resolver) rule(key string, rule Rule) filter.Rule {
 		Plan:          r.glob(key+".plan", rule.Plan),
 		OnChanged:     filter.Action(rule.OnChanged),
 		ProvisionOnly: r.paths(key+".provision_only", rule.ProvisionOnly, filter.ParsePath),
-		Keep:          r.paths(key+".keep", rule.Keep, filter.ParsePath),
+		Keep:          r.paths(key+".keep", rule.Keep, filter.ParsePattern),
 	}
 }
 

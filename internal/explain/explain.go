@@ -75,7 +75,7 @@ func Edit(catalog *schema.Catalog, policy *filter.Policy, before, after Side) (R
 		report.Notes = append(report.Notes, "The parameters are the same, so Service Catalog sends none.")
 		update, _ = request(service, plan, target, nil)
 	}
-	decision := filter.Decide(filter.Input{Request: update, Catalog: catalog, Policy: policy, Fingerprinter: fingerprinter, Known: known})
+	decision := filter.Decide(filter.Input{Request: update, Catalog: catalog, Policy: policy, Fingerprinter: fingerprinter, Evidence: filter.Evidence{Known: known}})
 	report.list(update, &decision, known)
 	report.check(plan, update, &decision, !after.Partial)
 	if target != plan {

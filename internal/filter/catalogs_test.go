@@ -42,6 +42,7 @@ func eachPlan(t *testing.T, file string, check func(realPlan, sender)) int {
 			}
 			check(plan, func(provisioned, updated gen.Object) Decision {
 				i.Known = Provisioned(parse(t, body(provisioned)), i.Catalog, i.Policy, fingerprinter)
+				i.Rejection = new(Rejection)
 				d, _ := i.send(body(updated))
 				return d
 			})

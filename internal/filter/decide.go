@@ -1,8 +1,6 @@
 package filter
 
 import (
-	"cmp"
-
 	"osb-proxy/internal/osb"
 	"osb-proxy/internal/record"
 	"osb-proxy/internal/schema"
@@ -11,153 +9,162 @@ import (
 // Input is everything that a decision draws on.
 type Input struct {
 	Request *osb.Request
-	// Catalog may be nil; then only the policy's rules apply.
+	// Catalog may be nil; then only the policy's rules and the broker's word apply.
 	Catalog       *schema.Catalog
 	Policy        *Policy
 	Fingerprinter record.Fingerprinter
-	// Known is what the record, and the broker if it was asked, say about the instance.
-	Known record.State
-	// KnownFrom is where Known.Plan came from. Empty means the record.
-	KnownFrom PlanSource
-	// Differs names top-level parameters that the broker says are not what the instance has.
-	Differs []string
-	// CorrectPlan makes Known.Plan override previous_values.plan_id, which the broker has contradicted.
-	CorrectPlan bool
-	// Rejected is true once the broker has answered 400 to this update.
-	Rejected bool
-	// Unfilled leaves plan_id out after all, because the broker has turned down the one that was filled in.
-	Unfilled bool
-	// Observe works out After for the request as it came, since that is what will be sent.
+	Traits        Traits
+	Evidence
+	// Observe works out Effect for the request as it came, since that is what will be sent.
 	Observe bool
+}
+
+// Traits is what a decision may assume of the broker. The zero value assumes nothing.
+type Traits struct {
+	// ChecksPlan: it turns down a wrong previous_values.plan_id, so a stale plan can do no harm.
+	ChecksPlan bool
+	// NeedsPlan: an update with parameters and no plan_id crashes it.
+	NeedsPlan bool
 }
 
 // Decide works out what to do with an update.
 func Decide(in Input) Decision {
-	r := in.Request
-	d := decider{Input: in, service: in.Catalog.Service(r.ServiceID)}
-	switch {
-	case r.PreviousPlanID != "" && !in.CorrectPlan:
-		d.Plan, d.PlanSource = r.PreviousPlanID, FromRequest
-	case in.Known.Plan != "":
-		d.Plan, d.PlanSource = in.Known.Plan, cmp.Or(in.KnownFrom, FromRecord)
-	default:
-		d.PlanSource = FromNowhere
-	}
-	d.movesPlan = r.PlanID != "" && r.PlanID != d.Plan
-	d.PlanFilled = r.PlanID == "" && d.Plan != "" && in.Policy.FillPlan && !in.Unfilled
-	d.root = d.plans()
-
-	d.members = make([]outcome, len(r.Parameters))
-	scratch := make([]place, 0, len(d.root.places))
-	for i, parameter := range r.Parameters {
-		ps := d.root.child(&d.walk, parameter.Name, -1, scratch[:0])
-		if s := ps.standing(); s.matters() {
-			at := position{name: parameter.Name, index: -1}
-			if s.named {
-				at.top = parameter.Name
-			}
-			d.members[i] = d.judge(ps, s, parameter, at, d.earlier(parameter))
-		}
-	}
-	if d.Has(unverifiedStrip) && !d.Has(refusal) && !d.letsSomethingThrough() {
-		d.keepIntact()
+	d := decider{Input: in, service: in.Catalog.Service(in.Request.ServiceID)}
+	d.findPlan()
+	d.judgeParameters()
+	if d.result.Has(isUnverifiedStrip) && !d.result.Has(isRefusal) && !d.letsSomethingThrough() {
+		d.takeBackStrips()
 	}
 	d.edit()
 	d.remember()
-	return d.Decision
+	return d.result
 }
 
-func unverifiedStrip(f Finding) bool { return f.Action == Strip && f.Change == Unverified }
-func refusal(f Finding) bool         { return f.Action == Refuse }
+func isUnverifiedStrip(f Finding) bool { return f.Action == Strip && f.Change == Unverified }
+func isRefusal(f Finding) bool         { return f.Action == Refuse }
 
 type decider struct {
 	Input
-	Decision
+	result  Decision
 	service *schema.Service
 	walk    schema.Walk
-	root    plans
-	members []outcome // One for each top-level parameter.
+	// rulings has one for each top-level parameter.
+	rulings []ruling
+	// children and nestedBytes count what has been looked at inside values.
+	children, nestedBytes int
+}
 
-	typos                 int
-	children, nestedBytes int // How much has been looked at inside values.
+// findPlan settles which plan the instance is on. The record alone counts only where it cannot be
+// stale, or where the broker checks it.
+func (d *decider) findPlan() {
+	recorded := d.service.Plan(d.Known.Plan)
+	cannotBeStale := recorded != nil && !recorded.Updateable
+	plan, source := "", FromNowhere
+	switch {
+	case d.Plan != "" && (d.PlanSource == FromProbe || d.Request.PreviousPlanID == ""):
+		plan, source = d.Plan, d.PlanSource
+	case d.Request.PreviousPlanID != "":
+		plan, source = d.Request.PreviousPlanID, FromRequest
+	case d.Known.Plan != "" && (cannotBeStale || d.Traits.ChecksPlan):
+		plan, source = d.Known.Plan, FromRecord
+	}
+	d.result.Plan = plan
+	d.result.PlanSource = source
+	d.result.MovesPlan = d.Request.PlanID != "" && d.Request.PlanID != plan
 }
 
 func (d *decider) subject(planID string) subject {
 	return subject{d.Request.ServiceID, planID, d.service, d.service.Plan(planID)}
 }
 
-func (d *decider) plans() plans {
-	ps := plans{hasTarget: d.movesPlan, places: make([]place, 0, 2)}
-	if d.Plan == "" && d.service != nil {
+// involvedPlans appends the plans that the instance may be on, and the one that it may move to.
+func (d *decider) involvedPlans(roots places) places {
+	if d.result.Plan == "" && d.service != nil {
 		for _, plan := range d.service.Plans {
-			ps.places = append(ps.places, d.Policy.root(d.subject(plan.ID)))
+			roots = append(roots, d.Policy.root(d.subject(plan.ID)))
 		}
 	}
-	if len(ps.places) == 0 {
-		ps.places = append(ps.places, d.Policy.root(d.subject(d.Plan)))
+	if len(roots) == 0 {
+		roots = append(roots, d.Policy.root(d.subject(d.result.Plan)))
 	}
-	if ps.hasTarget {
-		ps.places = append(ps.places, d.Policy.root(d.subject(d.Request.PlanID)))
+	if d.result.MovesPlan {
+		roots = append(roots, d.Policy.root(d.subject(d.Request.PlanID)))
 	}
-	return ps
+	return roots
 }
 
 // letsSomethingThrough reports whether the update still asks for anything once it is stripped.
 func (d *decider) letsSomethingThrough() bool {
-	if d.movesPlan && d.Plan != "" || d.Request.ChangesMaintenance() {
+	if (d.result.MovesPlan && d.result.Plan != "") || d.Request.ChangesMaintenance() {
 		return true
 	}
 	for i, parameter := range d.Request.Parameters {
-		if !d.members[i].empty && !d.Fingerprinter.Matches(d.Known.Parameters.Find(parameter.Name), parameter.Raw) {
+		if !d.rulings[i].stripped && !d.Fingerprinter.Matches(d.Known.Parameters.Find(parameter.Name), parameter.Raw) {
 			return true
 		}
 	}
 	return false
 }
 
-// keepIntact takes back every strip, so that the user's whole request cannot become a success that did nothing.
-func (d *decider) keepIntact() {
-	for i := range d.Findings {
-		if f := &d.Findings[i]; f.Action == Strip {
-			f.Action, f.Reason = Forward, f.Reason+", but stripping would leave an update that does nothing"
+// takeBackStrips keeps the user's whole request from becoming a success that did nothing.
+func (d *decider) takeBackStrips() {
+	for i := range d.result.Findings {
+		f := &d.result.Findings[i]
+		if f.Action == Strip {
+			f.Action = Forward
+			f.Reason += ", but stripping would leave an update that does nothing"
 		}
 	}
 	d.forwardAll()
 }
 
 func (d *decider) forwardAll() {
-	for i, m := range d.members {
-		d.members[i] = outcome{change: m.change, typo: m.typo}
+	for i, r := range d.rulings {
+		d.rulings[i] = ruling{change: r.change, typo: r.typo, outright: r.outright}
 	}
 }
 
 func (d *decider) edit() {
-	if d.Has(refusal) {
-		d.Outcome, d.PlanFilled = Refused, false
+	result := &d.result
+	if result.Has(isRefusal) {
+		result.Outcome = Refused
 		return
 	}
-	r := d.Request
+	result.Outcome = Untouched
+	result.Edits = make(osb.Edits, 0, 4)
+	kept := result.Edits.Remove(d.Request.Parameters, func(i int) bool { return d.rulings[i].stripped })
+	for _, r := range d.rulings {
+		result.Edits = append(result.Edits, r.edits...)
+	}
+	strips := len(result.Edits)
+
 	var envelope osb.Envelope
-	d.Edits = make(osb.Edits, 0, 4)
-	if kept := d.Edits.Remove(r.Parameters, func(i int) bool { return d.members[i].stripped }); kept == 0 && len(r.Parameters) > 0 {
-		d.Edits, envelope.DropParameters = d.Edits[:0], true
+	if d.fillsPlan(kept > 0) {
+		result.PlanFilled = true
+		envelope.PlanID = result.Plan
 	}
-	for _, m := range d.members {
-		d.Edits = append(d.Edits, m.edits...)
+	previous := d.Request.PreviousPlanID
+	if (result.PlanFilled || previous != "") && previous != result.Plan {
+		envelope.PreviousPlanID = result.Plan
 	}
-	if d.PlanFilled {
-		envelope.PlanID = d.Plan
-	}
-	if d.PlanFilled && r.PreviousPlanID == "" || d.CorrectPlan && r.PreviousPlanID != d.Plan {
-		envelope.PreviousPlanID = d.Plan
-	}
+	result.Edits.EditEnvelope(d.Request, envelope)
+
 	switch {
-	case len(d.Edits) > 0 || envelope.DropParameters:
-		d.Outcome = Stripped
-	case envelope != osb.Envelope{}:
-		d.Outcome = Filled
-	default:
-		d.Outcome = Untouched
+	case strips > 0:
+		result.Outcome = Stripped
+	case len(result.Edits) > 0:
+		result.Outcome = Filled
 	}
-	d.Edits.EditEnvelope(r, envelope)
+}
+
+func (d *decider) fillsPlan(sendsParameters bool) bool {
+	if d.Request.PlanID != "" || d.result.Plan == "" || !d.Policy.FillPlan {
+		return false
+	}
+	if d.Rejection == nil || d.service == nil || (d.Traits.NeedsPlan && sendsParameters) {
+		return true
+	}
+	// The broker may have rejected a plan that has left its catalog, and take the update as it came.
+	plan := d.service.Plan(d.result.Plan)
+	return plan != nil && !plan.Withdrawn
 }

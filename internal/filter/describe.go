@@ -33,11 +33,12 @@ const (
 
 type lister struct {
 	listings []Listing
-	places   int
+	visited  int
 }
 
 func (l *lister) list(at place, prefix string, depth int) {
-	if l.places++; depth > maxListedDepth || depth > 0 && l.places > maxListedPlaces {
+	l.visited++
+	if depth > maxListedDepth || (depth > 0 && l.visited > maxListedPlaces) {
 		return
 	}
 	names := at.Names()
@@ -48,19 +49,21 @@ func (l *lister) list(at place, prefix string, depth int) {
 	}
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		child, path := at.child(new(schema.Walk), name, -1), name
+		child := at.child(new(schema.Walk), name, -1)
+		path := name
 		if depth > 0 {
 			path = prefix + "." + name
 		}
-		class, reason := child.class()
-		if depth == 0 || class != schema.Updatable {
-			l.listings = append(l.listings, Listing{path, class.String(), reason, class >= schema.Omitted})
+		r := places{child}.restriction(true)
+		if depth == 0 || r.class != schema.Updatable {
+			l.listings = append(l.listings, Listing{path, r.class.String(), r.reason, r.class >= schema.Omitted})
 		}
-		if class < schema.Omitted && child.nested() {
+		if r.class < schema.Omitted && r.nested {
 			l.list(child, path, depth+1)
 		}
 	}
-	if item := at.child(new(schema.Walk), "", 0); depth > 0 && item.nested() {
+	item := at.child(new(schema.Walk), "", 0)
+	if depth > 0 && (places{item}).restriction(true).nested {
 		l.list(item, prefix+"[]", depth+1)
 	}
 }
@@ -71,6 +74,8 @@ type Violation struct {
 	Reason string `json:"reason"`
 }
 
+var forbiddingKeyword = map[string]string{schema.ReasonClosed: "additionalProperties", schema.ReasonMarked: "prohibitUpdate"}
+
 // Violations checks the parameters that would reach the broker against a plan's update schema.
 // complete says that no other parameters come with them.
 func Violations(plan *schema.Plan, parameters []osb.Value, complete bool) []Violation {
@@ -79,7 +84,7 @@ func Violations(plan *schema.Plan, parameters []osb.Value, complete bool) []Viol
 	for _, parameter := range parameters {
 		p := plan.Root().Member(&walk, parameter.Name)
 		if p.Class == schema.Forbidden {
-			violations = append(violations, Violation{parameter.Name, p.Reason})
+			violations = append(violations, Violation{parameter.Name, p.Reason + " (" + forbiddingKeyword[p.Reason] + ")"})
 			continue
 		}
 		for _, reason := range p.Violations(parameter.Raw) {
@@ -96,6 +101,6 @@ func Violations(plan *schema.Plan, parameters []osb.Value, complete bool) []Viol
 
 // Compare says how a top-level parameter compares with what is known about the instance.
 func Compare(fingerprinter record.Fingerprinter, known record.State, parameter osb.Value) Change {
-	d := decider{Input: Input{Fingerprinter: fingerprinter, Known: known}}
+	d := decider{Input: Input{Policy: new(DefaultPolicy()), Fingerprinter: fingerprinter, Evidence: Evidence{Known: known}}}
 	return d.compare(parameter, d.earlier(parameter), nil)
 }

@@ -1,7 +1,7 @@
 package filter
 
 import (
-	"cmp"
+	"errors"
 	"slices"
 	"strconv"
 
@@ -10,180 +10,218 @@ import (
 	"osb-proxy/internal/schema"
 )
 
-// table is the decision table. An empty cell is the policy's to fill.
-var table = [...]struct{ same, differs, unverified Action }{
-	schema.Forbidden: {Strip, "", ""},
-	schema.Omitted:   {Strip, Forward, Forward},
-	schema.Narrowed:  {Strip, Forward, Forward},
+// action is the update table. A value is outright if it lies at the top level and every plan involved
+// forbids it.
+func (d *decider) action(r restriction, change Change, topLevel bool) Action {
+	outright := r.everywhere && topLevel
+	action := Forward
+	switch {
+	case change == Unchanged && (outright || (d.Rejection != nil && !d.dependsOnPlan(r))):
+		action = Strip
+	case change.Differs() && r.everywhere:
+		action = r.onChanged
+	case change == Unverified && outright:
+		action = d.Policy.OnUnverified
+	}
+	if action == Refuse && d.Stranger {
+		return Forward
+	}
+	return action
 }
 
-// outcome is what became of one member or item.
-type outcome struct {
-	stripped bool
-	// empty is true if nothing of the value is left for the broker.
-	empty  bool
-	change Change // Empty if it was not compared.
-	typo   bool
-	// edits and notes are about what lies inside the value.
-	edits osb.Edits
-	notes []note
+// dependsOnPlan reports whether a value is provision-only on some plans only, while the instance's is
+// unknown. If it is on another, leaving the value out could erase it.
+func (d *decider) dependsOnPlan(r restriction) bool {
+	return d.result.Plan == "" && r.updatableSomewhere && r.class >= schema.Omitted && !r.rejected
+}
+
+// ruling is what became of one member or item.
+type ruling struct {
+	// change is empty if the value was not compared.
+	change                   Change
+	stripped, typo, outright bool
+	// edits and dropped are about what lies inside the value.
+	edits   osb.Edits
+	dropped []droppedChange
+}
+
+// droppedChange is a changed member that on_changed: strip has removed.
+type droppedChange struct {
+	// labels lead to it, in the record.
+	labels []string
+	// earlier is nil if the member was added.
+	earlier *record.Value
 }
 
 // position is where a value lies in the parameters.
 type position struct {
-	inside bool
-	parent string // The path of what it lies inside.
-	name   string
-	index  int    // Negative for an object member.
-	top    string // The Name of its findings.
+	path     string
+	topLevel bool
+	// parameter and name are those of its findings.
+	parameter, name string
 }
 
 // maxPath bounds a path, which callers can make long and which every finding under it repeats.
 const maxPath = 256
 
-func (p position) path() string {
+func (p position) inside(step string) position {
+	return position{path: osb.Clip(p.path+step, maxPath), parameter: p.parameter, name: p.name}
+}
+
+func (d *decider) judgeParameters() {
+	roots := d.involvedPlans(make(places, 0, 2))
+	scratch := make(places, 0, len(roots))
+	d.rulings = make([]ruling, len(d.Request.Parameters))
+	for i, parameter := range d.Request.Parameters {
+		here := roots.child(&d.walk, parameter.Name, -1, scratch)
+		r := here.restriction(parameter.IsContainer())
+		if !r.matters() && d.Rejection == nil {
+			continue
+		}
+		was := d.earlier(parameter)
+		r = d.withRejection(r, parameter.Name, was)
+		at := position{path: osb.Clip(parameter.Name, maxPath), topLevel: true, parameter: parameter.Name}
+		if r.named {
+			at.name = parameter.Name
+		}
+		first := len(d.result.Findings)
+		d.rulings[i] = d.judge(here, r, parameter, at, was)
+		lacksProof := func(f Finding) bool {
+			restsOnAssumption := f.Change == Changed && was.verdict == "" && was.isAssumed()
+			return f.Reason != ReasonTypo && (f.Change == Unverified || f.Change == Defaulted || restsOnAssumption)
+		}
+		if slices.ContainsFunc(d.result.Findings[first:], lacksProof) {
+			d.result.Unproven = append(d.result.Unproven, parameter)
+		}
+	}
+}
+
+// withRejection makes a parameter provision-only on the broker's word. That is never a ground for refusing.
+func (d *decider) withRejection(r restriction, name string, was earlier) restriction {
+	if d.Rejection == nil || r.exempt || (r.class >= schema.Omitted && !d.dependsOnPlan(r)) {
+		return r
+	}
 	switch {
-	case p.index >= 0:
-		return osb.Clip(p.parent+"["+strconv.Itoa(p.index)+"]", maxPath)
-	case p.inside:
-		return osb.Clip(p.parent+"."+osb.Clip(p.name, maxPath), maxPath)
+	case slices.Contains(d.Rejection.Keys, name):
+		r.reason = ReasonRejected
+	case d.Rejection.Unnamed && !was.isUntracked(): // An untracked value has been through an update.
+		r.reason = ReasonUnnamed
+	default:
+		return r
 	}
-	return osb.Clip(p.name, maxPath)
-}
-
-// earlier is what the record says about the value that a position had.
-type earlier struct {
-	value *record.Value
-	// absent is true if there is known to have been none; settled overrides all else.
-	absent  bool
-	settled Change
-}
-
-func (d *decider) earlier(parameter osb.Value) earlier {
-	e := earlierIn(d.Known.Parameters, parameter.Name)
-	if slices.Contains(d.Differs, parameter.Name) {
-		e.settled = Changed
-	}
-	return e
-}
-
-func earlierIn(set record.Set, label string) earlier {
-	value := set.Find(label)
-	return earlier{value: value, absent: value == nil && set.Complete}
-}
-
-func (d *decider) compare(v osb.Value, was earlier, fallback []byte) Change {
-	switch {
-	case was.settled != "":
-		return was.settled
-	case was.absent && fallback != nil && record.SameJSON(fallback, v.Raw):
-		return Defaulted
-	case was.absent:
-		return Added
-	case !was.value.HasFingerprint():
-		return Unverified
-	case d.Fingerprinter.Matches(was.value, v.Raw):
-		return Unchanged
-	}
-	return Changed
+	r.class = schema.Omitted
+	r.rejected = true
+	return r
 }
 
 // judge decides for one member or item, and for what lies inside it.
-func (d *decider) judge(ps plans, s standing, v osb.Value, at position, was earlier) outcome {
-	if s.class == schema.Narrowed && !s.nested && was.value != nil && was.value.Certainty == record.Untracked {
-		return outcome{} // It has been through an update, so an unchanged value would pass again.
+func (d *decider) judge(here places, r restriction, v osb.Value, at position, was earlier) ruling {
+	// A narrowed value that has been through an update would pass again if it is unchanged.
+	if !r.matters() || (r.class == schema.Narrowed && !r.nested && was.isUntracked()) {
+		return ruling{}
 	}
-	out := outcome{change: d.compare(v, was, s.fallback)}
-	first := len(d.Findings)
-	mayPass := s.class < schema.Omitted || !out.change.Same() && (s.class == schema.Omitted || s.contested)
-	if s.nested && mayPass {
-		d.judgeInside(ps, v, at, was, &out)
+	out := ruling{change: d.compare(v, was, r.schemaDefault)}
+	if at.topLevel && out.change != Unchanged && !d.isReadable(v) {
+		return ruling{}
 	}
-	// A member that is refused or forwarded already says why a changed value fails the schema.
-	explained := !out.change.Same() && slices.ContainsFunc(d.Findings[first:], func(f Finding) bool { return f.Action != Strip })
-	if s.class == schema.Updatable || s.class == schema.Narrowed && (explained || !ps.rejects(out.edits.ApplyWithin(v))) {
+	action := d.action(r, out.change, at.topLevel)
+	first := len(d.result.Findings)
+	if r.nested && !r.everywhere {
+		d.judgeInside(here, v, at, was, &out)
+	}
+	inner := d.result.Findings[first:]
+	if r.class == schema.Updatable {
 		return out
 	}
-	f := Finding{Path: at.path(), Class: s.class.String(), Change: out.change, Reason: s.reason, Name: at.top}
-	recorded := was.value != nil && was.value.Certainty != record.Untracked
-	if out.typo = s.class == schema.Forbidden && !s.declared && !recorded; out.typo {
-		if d.typos++; d.typos > maxTypos {
+	if r.class == schema.Narrowed {
+		// A member that is refused or forwarded already says why the value fails the schema.
+		explained := slices.ContainsFunc(inner, func(f Finding) bool { return f.Action != Strip })
+		if explained || !here.rejects(out.edits.ApplyWithin(v)) {
 			return out
 		}
-		f.Action, f.Reason = Forward, ReasonTypo
-	} else {
-		f.Action = d.action(s, out.change)
 	}
-	if f.Action == Strip && !slices.ContainsFunc(d.Findings[first:], refusal) {
-		d.Findings, out = d.Findings[:first], outcome{stripped: true, empty: true, change: out.change}
+
+	f := Finding{Path: at.path, Action: action, Class: r.className(), Change: out.change, Reason: r.reason, Parameter: at.parameter, Name: at.name}
+	recorded := was.verdict == Unchanged || (was.value != nil && !was.isUntracked())
+	if r.class == schema.Forbidden && !r.declared && !recorded {
+		f.Action = Forward
+		f.Reason = ReasonTypo
+		out.typo = true
 	}
-	unproven := out.change == Unverified || out.change == Changed && was.settled == "" && was.value.Certainty == record.Assumed
-	d.Unproven = d.Unproven || unproven
-	if !at.inside && d.Plan != "" && unproven && !out.typo && ps.places[0].Reason == schema.ReasonClosed {
-		d.Probeable = append(d.Probeable, v)
+	out.outright = r.everywhere && at.topLevel
+	if f.Action == Strip {
+		d.result.Findings = d.result.Findings[:first]
+		out = ruling{change: out.change, stripped: true, outright: out.outright}
 	}
-	d.Findings = append(d.Findings, f)
+	d.result.Findings = append(d.result.Findings, f)
 	return out
 }
 
-func (d *decider) action(s standing, change Change) Action {
-	row := table[s.class]
-	switch {
-	case change.Same():
-		return row.same
-	case s.contested:
-		return Forward
-	case change.Differs():
-		return cmp.Or(row.differs, s.onChanged)
-	case s.class == schema.Omitted && d.Rejected && d.Policy.OnUnverified == Strip:
-		return Strip
-	}
-	return cmp.Or(row.unverified, d.Policy.OnUnverified)
+// isReadable checks a top-level value strictly. One that fails is left for the broker to judge.
+func (d *decider) isReadable(v osb.Value) bool {
+	err := osb.Check(v.Raw)
+	d.result.TooDeep = d.result.TooDeep || errors.Is(err, osb.ErrTooDeep)
+	return err == nil
 }
 
 // Bounds on looking inside the values of one request. What lies beyond them is forwarded.
 const (
-	maxTypos       = 100 // Reported, that is.
-	maxChildren    = 50_000
+	maxChildren    = 4096
 	maxNestedBytes = 4 * osb.MaxBodyBytes
 )
 
-func (d *decider) judgeInside(ps plans, v osb.Value, at position, was earlier, out *outcome) {
-	if d.nestedBytes += len(v.Raw); d.nestedBytes > maxNestedBytes {
+func (d *decider) judgeInside(here places, v osb.Value, at position, was earlier, out *ruling) {
+	d.nestedBytes += len(v.Raw)
+	if d.nestedBytes > maxNestedBytes {
 		return
 	}
 	children, _ := v.ChildrenUpTo(maxChildren - d.children)
 	d.children += len(children)
-	gone, path, scratch := make([]bool, len(children)), at.path(), make([]place, 0, len(ps.places))
-	out.empty = len(children) > 0
+	gone := make([]bool, len(children))
+	scratch := make(places, 0, len(here))
 	for i, child := range children {
-		childAt := position{inside: true, parent: path, name: child.Name, index: -1, top: at.top}
+		index := -1
 		if v.IsArray() {
-			childAt.index = i
+			index = i
 		}
-		places := ps.child(&d.walk, child.Name, childAt.index, scratch[:0])
-		s := places.standing()
-		if v.IsArray() {
-			s.class = schema.Updatable // Removing an item would shift the others.
+		there := here.child(&d.walk, child.Name, index, scratch)
+		r := there.restriction(child.IsContainer())
+		if v.IsArray() { // Removing an item would shift the others.
+			r.class = schema.Updatable
+			r.everywhere = false
 		}
-		if !s.matters() {
-			out.empty = false
+		if !r.matters() {
 			continue
 		}
 		label := d.Fingerprinter.ChildLabel(v, child, i)
-		childWas := earlier{absent: was.absent}
-		if was.value != nil {
-			childWas = earlierIn(was.value.Inside, label)
+		childWas := was.inside(label, out.change)
+		step := ".*"
+		switch {
+		case v.IsArray():
+			step = "[" + strconv.Itoa(i) + "]"
+			childWas = d.wholeItem(child, childWas)
+		case r.named:
+			step = "." + child.Name
 		}
-		if out.change.Same() {
-			childWas.settled = out.change
-		}
-		inner := d.judge(places, s, child, childAt, childWas)
-		gone[i], out.empty = inner.stripped, out.empty && inner.empty
+		inner := d.judge(there, r, child, at.inside(step), childWas)
+		gone[i] = inner.stripped
 		out.edits = append(out.edits, inner.edits...)
-		if inner.stripped || inner.typo || len(inner.notes) > 0 {
-			out.notes = append(out.notes, note{label, child, childWas.value, inner})
+		if inner.stripped && inner.change != Unchanged {
+			inner.dropped = []droppedChange{{earlier: childWas.value}}
+		}
+		for _, dropped := range inner.dropped {
+			dropped.labels = slices.Insert(dropped.labels, 0, label)
+			out.dropped = append(out.dropped, dropped)
 		}
 	}
 	out.edits.Remove(children, func(i int) bool { return gone[i] })
+}
+
+// wholeItem returns all that is known about an array item. Its position proves nothing, so its
+// members are unchanged if the whole item is, and otherwise unverified.
+func (d *decider) wholeItem(item osb.Value, was earlier) earlier {
+	if d.compare(item, was, nil) == Unchanged {
+		return earlier{verdict: Unchanged}
+	}
+	return earlier{}
 }

@@ -1,12 +1,10 @@
 // Package filter decides what happens to each parameter of an update, from the plan's rules, the
-// operator's policy and the instance's record. It has no I/O, clock or logger.
+// operator's policy and the evidence about the instance. It has no I/O, clock or logger.
 package filter
 
 import (
-	"errors"
 	"path"
 	"slices"
-	"strings"
 
 	"osb-proxy/internal/schema"
 )
@@ -14,7 +12,7 @@ import (
 // Action is what is done with a parameter.
 type Action string
 
-// The actions. A policy chooses between Strip and Refuse.
+// The actions.
 const (
 	Forward Action = "forward"
 	Strip   Action = "strip"
@@ -29,8 +27,8 @@ type Policy struct {
 	Rules        []Rule
 }
 
-// DefaultPolicy never drops a change that it knows of.
-func DefaultPolicy() Policy { return Policy{FillPlan: true, OnChanged: Refuse, OnUnverified: Strip} }
+// DefaultPolicy removes only what is proven unchanged.
+func DefaultPolicy() Policy { return Policy{FillPlan: true, OnChanged: Refuse, OnUnverified: Forward} }
 
 // Rule adds to, or overrides, what the schemas of some plans say.
 type Rule struct {
@@ -38,7 +36,7 @@ type Rule struct {
 	Service, Plan string
 	ProvisionOnly []Path
 	Keep          []Path
-	// OnChanged overrides the policy's for these plans, unless it is empty.
+	// OnChanged, unless it is empty, overrides the policy's for ProvisionOnly or, if that is empty, for these plans.
 	OnChanged Action
 }
 
@@ -50,7 +48,7 @@ type subject struct {
 }
 
 func (r *Rule) matchesService(s subject) bool {
-	return glob(r.Service, s.serviceID) || s.service != nil && glob(r.Service, s.service.Name)
+	return glob(r.Service, s.serviceID) || (s.service != nil && glob(r.Service, s.service.Name))
 }
 
 // Matches reports whether the rule's globs match a plan of the catalog.
@@ -59,7 +57,7 @@ func (r *Rule) Matches(service *schema.Service, plan *schema.Plan) bool {
 }
 
 func (r *Rule) matches(s subject) bool {
-	return r.matchesService(s) && (glob(r.Plan, s.planID) || s.plan != nil && glob(r.Plan, s.plan.Name))
+	return r.matchesService(s) && (glob(r.Plan, s.planID) || (s.plan != nil && glob(r.Plan, s.plan.Name)))
 }
 
 func glob(pattern, text string) bool {
@@ -67,62 +65,53 @@ func glob(pattern, text string) bool {
 	return matched || pattern == "" || pattern == "*" || pattern == text
 }
 
-// UnmatchedRules returns the indexes of the rules that match no plan in the catalog.
-func (p *Policy) UnmatchedRules(catalog *schema.Catalog) []int {
+// plans returns the catalog's plans that the rule matches.
+func (r *Rule) plans(catalog *schema.Catalog) []*schema.Plan {
+	var plans []*schema.Plan
+	for _, service := range catalog.Services {
+		for _, plan := range service.Plans {
+			if r.Matches(service, plan) {
+				plans = append(plans, plan)
+			}
+		}
+	}
+	return plans
+}
+
+// UnmatchedRules returns the indexes of the rules that match no plan in any of the catalogs.
+func (p *Policy) UnmatchedRules(catalogs ...*schema.Catalog) []int {
 	var unmatched []int
 	for i := range p.Rules {
-		if !slices.ContainsFunc(catalog.Services, func(service *schema.Service) bool {
-			return slices.ContainsFunc(service.Plans, func(plan *schema.Plan) bool { return p.Rules[i].Matches(service, plan) })
-		}) {
+		if !slices.ContainsFunc(catalogs, func(c *schema.Catalog) bool { return len(p.Rules[i].plans(c)) > 0 }) {
 			unmatched = append(unmatched, i)
 		}
 	}
 	return unmatched
 }
 
-// Path is a place in the parameters, as a rule names it.
-type Path []segment
-
-type segment struct {
-	name string
-	kind segmentKind
+// UnknownPath is a path of a rule that the schemas of the rule's plans do not know.
+type UnknownPath struct {
+	Rule int
+	// List is "provision_only" or "keep", and Index the path's place in it.
+	List  string
+	Index int
 }
 
-type segmentKind uint8
-
-const (
-	member segmentKind = iota
-	everyItem
-	everyChild
-)
-
-func (s segment) matches(name string, isItem bool) bool {
-	return s.kind == everyChild || s.kind == everyItem && isItem || s.kind == member && !isItem && s.name == name
-}
-
-// ParsePath reads a path such as region, data.edition or disks[].type. A backslash takes the next
-// character as it is, for names that hold a dot or a bracket.
-func ParsePath(text string) (Path, error) {
-	invalid := errors.New("write a path as name, outer.inner or list[].inner")
-	var parsed Path
-	for rest := text + "."; rest != ""; rest = rest[1:] {
-		var name strings.Builder
-		for ; rest != "" && rest[0] != '.' && rest[0] != '['; rest = rest[1:] {
-			if rest[0] == '\\' && len(rest) > 1 {
-				rest = rest[1:]
+// UnknownPaths finds paths that are likely misspelt. Where a plan declares no names, any path may be right.
+func (p *Policy) UnknownPaths(catalog *schema.Catalog) []UnknownPath {
+	var unknown []UnknownPath
+	for i, rule := range p.Rules {
+		plans := rule.plans(catalog)
+		check := func(list string, paths []Path) {
+			for j, path := range paths {
+				knows := func(plan *schema.Plan) bool { return path.mayExistAt(plan.Root()) }
+				if len(plans) > 0 && !slices.ContainsFunc(plans, knows) {
+					unknown = append(unknown, UnknownPath{i, list, j})
+				}
 			}
-			name.WriteByte(rest[0])
 		}
-		parsed = append(parsed, segment{name: name.String()})
-		for strings.HasPrefix(rest, "[]") || strings.HasPrefix(rest, "[*]") {
-			parsed, rest = append(parsed, segment{kind: everyItem}), rest[strings.IndexByte(rest, ']')+1:]
-		}
-		if name.Len() == 0 || !strings.HasPrefix(rest, ".") {
-			return nil, invalid
-		}
+		check("provision_only", rule.ProvisionOnly)
+		check("keep", rule.Keep)
 	}
-	if parsed[len(parsed)-1].kind != member {
-		return nil, invalid
-	}
-	return parsed, nil
+	return unknown
 }

@@ -11,7 +11,7 @@ import (
 // counted. The log has every decision regardless.
 const (
 	instancesPerFlush = 250
-	maxWaiting        = 10_000
+	maxWaiting        = 2000
 )
 
 // Decision can render itself as one line of JSON. It is not touched again once it is handed over.
@@ -26,8 +26,8 @@ type history struct {
 	count   int
 }
 
-// Note adds a decision to an instance's history, without waiting for the store.
-func (l *Ledger) Note(key store.Key, decision Decision) {
+// AddHistory adds a decision to an instance's history, without waiting for the store.
+func (l *Ledger) AddHistory(key store.Key, decision Decision) {
 	h := &l.history
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -46,7 +46,8 @@ func (l *Ledger) Note(key store.Key, decision Decision) {
 	if len(decisions) == 0 {
 		h.order = append(h.order, key)
 	}
-	h.waiting[key], h.count = append(decisions, decision), h.count+1
+	h.waiting[key] = append(decisions, decision)
+	h.count++
 }
 
 func (h *history) take(instances int) map[store.Key][]Decision {
@@ -56,7 +57,8 @@ func (h *history) take(instances int) map[store.Key][]Decision {
 	h.order = h.order[len(keys):]
 	taken := make(map[store.Key][]Decision, len(keys))
 	for _, key := range keys {
-		taken[key], h.count = h.waiting[key], h.count-len(h.waiting[key])
+		taken[key] = h.waiting[key]
+		h.count -= len(taken[key])
 		delete(h.waiting, key)
 	}
 	return taken
@@ -72,7 +74,8 @@ func (l *Ledger) writeHistory(ctx context.Context, instances int) error {
 		for _, decision := range decisions {
 			entry.History = append(entry.History, decision.JSON())
 		}
-		entries, count = append(entries, entry), count+len(decisions)
+		entries = append(entries, entry)
+		count += len(decisions)
 	}
 	if count == 0 {
 		return nil

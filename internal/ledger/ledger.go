@@ -1,14 +1,13 @@
-// Package ledger is the store as requests see it: bounded in time, with faults counted, with changes
-// that the store could not take kept until it can, and with history written in the background.
+// Package ledger is the only writer of records. It bounds how long a request waits for the store,
+// keeps what the store could not take until it can, and writes history in the background.
 package ledger
 
 import (
 	"context"
-	"maps"
-	"slices"
-	"sync"
+	"errors"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
 	"osb-proxy/internal/metrics"
@@ -22,183 +21,120 @@ const (
 	writeTimeout = 3 * time.Second
 
 	flushEvery = 250 * time.Millisecond
-	maxOwed    = 10_000
 )
 
-// Edit is a store.Change's edit. One that is owed may be applied more than once, and must be safe then.
-type Edit = func(*record.Record) *record.Record
+// Store is the part of *store.Store that a ledger uses.
+type Store interface {
+	Key() *record.Key
+	Shared() bool
+	Get(context.Context, store.Key) (*record.Record, error)
+	Apply(context.Context, ...store.Change) error
+	AppendHistory(ctx context.Context, entries []store.Entry, replace bool) error
+	Credentials(ctx context.Context, broker string) ([]record.Fingerprint, error)
+	SetCredentials(ctx context.Context, broker string, credentials []record.Fingerprint) error
+}
 
 // Ledger is safe for concurrent use.
 type Ledger struct {
-	store   *store.Store
+	store   Store
 	log     *zap.Logger
 	metrics *metrics.Metrics
 	locks   locks
+	queue   queue
+	trust   trust
 	history history
-
-	mu    sync.RWMutex
-	owed  map[store.Key][]*Edit
-	debts int
 }
 
-// New returns a ledger. Run must be running for history and owed changes to be written.
-func New(s *store.Store, log *zap.Logger, m *metrics.Metrics) *Ledger {
-	return &Ledger{store: s, log: log, metrics: m, owed: map[store.Key][]*Edit{}}
+// New returns a ledger. Run must be running for history and queued changes to be written.
+func New(s Store, log *zap.Logger, m *metrics.Metrics) *Ledger {
+	return &Ledger{store: s, log: log, metrics: m}
 }
 
-// Fingerprinter returns the fingerprinter of an instance.
-func (l *Ledger) Fingerprinter(key store.Key) record.Fingerprinter {
-	return l.store.Key().For(key.Instance)
-}
+// Offline returns a ledger for a command, which reports its own errors.
+func Offline(s Store) *Ledger { return New(s, zap.NewNop(), metrics.New(prometheus.NewRegistry(), "")) }
 
-// Shared reports whether other replicas write to the store too.
-func (l *Ledger) Shared() bool { return l.store.Shared() }
+// Key returns the key that the records' fingerprints are made with.
+func (l *Ledger) Key() *record.Key { return l.store.Key() }
 
-func (l *Ledger) owing(key store.Key) []*Edit {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.owed[key]
-}
-
-// Get returns an instance's record, with the changes that are owed to it, or nil.
+// Get returns an instance's record with its queued changes, or nil. A damaged record counts as none.
 func (l *Ledger) Get(ctx context.Context, key store.Key) (*record.Record, error) {
-	owed, bounded := l.owing(key), ctx
-	if l.Shared() { // The embedded store waits on no network.
+	queued := l.queue.of(key)
+	bounded := ctx
+	if l.store.Shared() { // The embedded store waits on no network.
 		var cancel context.CancelFunc
 		bounded, cancel = context.WithTimeout(ctx, readTimeout)
 		defer cancel()
 	}
 	rec, err := l.store.Get(bounded, key)
-	if err != nil {
-		if ctx.Err() == nil {
-			l.metrics.StoreReadFaults.Inc()
-			l.fault("read", key, err)
-		}
+	if err != nil && ctx.Err() == nil {
+		l.metrics.StoreReadFaults.Inc()
+		l.logFault("read", key, err)
+	}
+	if err != nil && !errors.Is(err, record.ErrDamaged) {
 		return nil, err
 	}
-	for _, edit := range owed {
-		rec = (*edit)(rec)
-	}
-	return rec, nil
+	return queued.applyTo(rec), nil
 }
 
-// Write changes a record, durably, even if the caller has left. After an error it may still happen.
-func (l *Ledger) Write(ctx context.Context, key store.Key, edit Edit) error {
-	owed := l.owing(key)
-	err := l.apply(ctx, append(changes(key, owed), store.Change{Key: key, Edit: edit}))
-	if err != nil {
-		l.metrics.StoreWriteFaults.Inc()
-		l.fault("write", key, err)
-		return err
-	}
-	l.paid(key, owed)
-	return nil
-}
+// edit is a store.Change's edit. It must give the same result if it is applied again after itself.
+type edit = func(*record.Record) *record.Record
 
-// Record is Write for something that has happened at the broker: if the store fails, the change is owed.
-func (l *Ledger) Record(ctx context.Context, key store.Key, edit Edit) {
-	if l.Write(ctx, key, edit) != nil {
-		l.Owe(key, edit)
-	}
-}
-
-// Owe queues a change until the store takes it. Until then, this process reads as if it had.
-func (l *Ledger) Owe(key store.Key, edit Edit) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.debts >= maxOwed {
-		l.log.Error("too many changes wait for the store; this record may be out of date: drop it with osb-proxy instances forget",
-			zap.String("broker", key.Broker), zap.String("instance", key.Instance))
-		return
-	}
-	l.owed[key], l.debts = append(slices.Clip(l.owed[key]), &edit), l.debts+1
-	l.metrics.StoreRepairs.Set(float64(len(l.owed)))
-}
-
-func changes(key store.Key, edits []*Edit) []store.Change {
-	list := make([]store.Change, len(edits), len(edits)+1)
-	for i, edit := range edits {
-		list[i] = store.Change{Key: key, Edit: *edit}
-	}
-	return list
-}
-
-func (l *Ledger) apply(ctx context.Context, list []store.Change) error {
+// writeNow changes a record durably, even if the caller has left. After an error it may still happen.
+func (l *Ledger) writeNow(ctx context.Context, key store.Key, e edit) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
-	return l.store.Apply(ctx, list...)
+	err := l.store.Apply(ctx, store.Change{Key: key, Edit: e})
+	if err != nil {
+		l.metrics.StoreWriteFaults.Inc()
+		l.logFault("write", key, err)
+	}
+	return err
 }
 
-func (l *Ledger) paid(key store.Key, edits []*Edit) {
-	if len(edits) == 0 {
-		return
+// write is for something that has happened at the broker. If the store fails, or earlier changes
+// still wait for it, the change is queued.
+func (l *Ledger) write(ctx context.Context, key store.Key, e edit) {
+	if l.queue.of(key) != nil || l.writeNow(ctx, key, e) != nil {
+		l.queueWrite(key, e)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	left := slices.DeleteFunc(slices.Clone(l.owed[key]), func(e *Edit) bool { return slices.Contains(edits, e) })
-	l.debts -= len(l.owed[key]) - len(left)
-	if l.owed[key] = left; len(left) == 0 {
-		delete(l.owed, key)
-	}
-	l.metrics.StoreRepairs.Set(float64(len(l.owed)))
 }
 
-func (l *Ledger) fault(operation string, key store.Key, err error) {
+func (l *Ledger) logFault(operation string, key store.Key, err error) {
 	l.log.Error("store fault", zap.String("operation", operation), zap.String("broker", key.Broker),
 		zap.String("instance", key.Instance), zap.Error(err))
 }
 
-func (l *Ledger) repay(ctx context.Context) error {
-	l.mu.RLock()
-	owed := maps.Clone(l.owed)
-	l.mu.RUnlock()
-	var list []store.Change
-	for key, edits := range owed {
-		list = append(list, changes(key, edits)...)
-	}
-	if len(list) == 0 {
-		return nil
-	}
-	if err := l.apply(ctx, list); err != nil {
+// Apply makes an operator's changes, all or none, after everything that is queued.
+func (l *Ledger) Apply(ctx context.Context, changes ...store.Change) error {
+	if err := l.flushQueue(ctx); err != nil {
 		return err
 	}
-	for key, edits := range owed {
-		l.paid(key, edits)
-	}
-	return nil
+	return l.store.Apply(ctx, changes...)
 }
 
-// Flush writes what is owed and all waiting history.
-func (l *Ledger) Flush(ctx context.Context) error {
-	if err := l.repay(ctx); err != nil {
+// Flush writes everything that waits in memory.
+func (l *Ledger) Flush(ctx context.Context) error { return l.flush(ctx, maxWaiting) }
+
+func (l *Ledger) flush(ctx context.Context, histories int) error {
+	if err := l.flushQueue(ctx); err != nil {
 		return err
 	}
-	return l.writeHistory(ctx, maxWaiting)
+	return errors.Join(l.flushTrust(ctx), l.writeHistory(ctx, histories))
 }
 
 // Run writes in the background until ctx ends, and then once more.
 func (l *Ledger) Run(ctx context.Context) {
 	ticker := time.NewTicker(flushEvery)
 	defer ticker.Stop()
-	for {
+	for ctx.Err() == nil {
 		select {
 		case <-ticker.C:
-			if l.repay(ctx) == nil { // The faults that caused the debts have been logged.
-				_ = l.writeHistory(ctx, instancesPerFlush)
-			}
+			_ = l.flush(ctx, instancesPerFlush) // The faults have been logged and counted.
 		case <-ctx.Done():
-			if err := l.Flush(ctx); err != nil {
-				l.abandon(err)
-			}
-			return
 		}
 	}
-}
-
-func (l *Ledger) abandon(err error) {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	for key := range l.owed {
+	err := l.Flush(ctx)
+	for key := range l.queue.all() {
 		l.log.Error("stopping with a change that the store never took; this record may be out of date: drop it with osb-proxy instances forget",
 			zap.String("broker", key.Broker), zap.String("instance", key.Instance), zap.Error(err))
 	}

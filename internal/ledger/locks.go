@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -11,70 +12,94 @@ import (
 )
 
 const (
-	maxLockWait = 30 * time.Second
-	exclusive   = 1 << 30
+	maxLockWait     = 8 * time.Second
+	exclusiveWeight = 1 << 30
 )
 
-// locks has an entry for each instance that a request holds or waits for, and no others.
+// locks has an entry for each instance that an update holds or waits for, and no others.
 type locks struct {
-	mu   sync.Mutex
-	held map[store.Key]*lock
+	mu      sync.Mutex
+	entries map[store.Key]*lockEntry
 }
 
-type lock struct {
+type lockEntry struct {
 	*semaphore.Weighted
 	users int
+	// lives counts the provisions and deletions of the instance.
+	lives atomic.Uint64
 }
 
-// Hold is a turn at one instance. The zero value holds nothing.
-type Hold struct {
+// Lock is an update's lock on its instance, within this process. The zero value holds nothing.
+type Lock struct {
 	locks  *locks
-	lock   *lock
+	entry  *lockEntry
 	key    store.Key
 	weight int64
+	life   uint64
 }
 
-// Lock waits for a turn at an instance within this process. Updates that leave the record as it is
-// share a turn. One that changes it is alone, so that no other goes out with a plan that it replaces.
-func (l *Ledger) Lock(ctx context.Context, key store.Key, alone bool) (Hold, error) {
-	h := Hold{locks: &l.locks, key: key}
-	l.locks.mu.Lock()
-	if h.lock = l.locks.held[key]; h.lock == nil {
-		if l.locks.held == nil {
-			l.locks.held = map[store.Key]*lock{}
-		}
-		h.lock = &lock{Weighted: semaphore.NewWeighted(exclusive)}
-		l.locks.held[key] = h.lock
-	}
-	h.lock.users++
-	l.locks.mu.Unlock()
-
+// Lock waits for an instance. Updates that leave the record as it is share the lock. One that changes
+// it is exclusive, so that the record follows the order in which the broker gets them.
+func (l *Ledger) Lock(ctx context.Context, key store.Key, exclusive bool) (Lock, error) {
+	lock := Lock{locks: &l.locks, entry: l.locks.join(key), key: key}
 	weight := int64(1)
-	if alone {
-		weight = exclusive
+	if exclusive {
+		weight = exclusiveWeight
 	}
-	if !h.lock.TryAcquire(weight) {
+	if !lock.entry.TryAcquire(weight) {
 		ctx, cancel := context.WithTimeout(ctx, maxLockWait)
 		defer cancel()
-		if err := h.lock.Acquire(ctx, weight); err != nil {
-			h.Release()
-			return h, err
+		if err := lock.entry.Acquire(ctx, weight); err != nil {
+			lock.Unlock()
+			return Lock{}, err
 		}
 	}
-	h.weight = weight
-	return h, nil
+	lock.weight = weight
+	lock.life = lock.entry.lives.Load()
+	return lock, nil
 }
 
-// Release ends the turn. It may be called more than once.
-func (h *Hold) Release() {
-	if h.lock == nil {
+func (ls *locks) join(key store.Key) *lockEntry {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if ls.entries == nil {
+		ls.entries = map[store.Key]*lockEntry{}
+	}
+	entry := ls.entries[key]
+	if entry == nil {
+		entry = &lockEntry{Weighted: semaphore.NewWeighted(exclusiveWeight)}
+		ls.entries[key] = entry
+	}
+	entry.users++
+	return entry
+}
+
+// Unlock may be called more than once.
+func (l *Lock) Unlock() {
+	if l.entry == nil {
 		return
 	}
-	h.lock.Release(h.weight)
-	h.locks.mu.Lock()
-	defer h.locks.mu.Unlock()
-	if h.lock.users--; h.lock.users == 0 {
-		delete(h.locks.held, h.key)
+	l.entry.Release(l.weight)
+	l.locks.mu.Lock()
+	defer l.locks.mu.Unlock()
+	l.entry.users--
+	if l.entry.users == 0 {
+		delete(l.locks.entries, l.key)
 	}
-	h.lock = nil
+	*l = Lock{}
+}
+
+// IsExclusive reports whether no other update holds the instance.
+func (l *Lock) IsExclusive() bool { return l.weight == exclusiveWeight }
+
+// IsSuperseded reports whether the instance has been deleted or provisioned since the lock was taken.
+func (l *Lock) IsSuperseded() bool { return l.entry != nil && l.entry.lives.Load() != l.life }
+
+// Supersede tells the updates that hold an instance that it is no longer the one they were meant for.
+func (l *Ledger) Supersede(key store.Key) {
+	l.locks.mu.Lock()
+	defer l.locks.mu.Unlock()
+	if entry := l.locks.entries[key]; entry != nil {
+		entry.lives.Add(1)
+	}
 }

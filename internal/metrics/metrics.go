@@ -8,8 +8,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-
-	"osb-proxy/internal/osb"
 )
 
 const namespace = "osb_proxy"
@@ -21,11 +19,12 @@ type Metrics struct {
 	HistoryDropped                    prometheus.Counter
 	Unrouted                          prometheus.Counter
 
-	actions                                 [osb.Operations]prometheus.Counter
+	actions                                 *prometheus.CounterVec
 	reloadOK                                prometheus.Gauge
 	reloads                                 *prometheus.CounterVec
 	requests, updates                       *prometheus.CounterVec
-	stripped, refused, unverified           *prometheus.CounterVec
+	unverifiedStrips, unverifiedUpdates     *prometheus.CounterVec
+	stripped, refused                       *prometheus.CounterVec
 	retries, retried, catalogs              *prometheus.CounterVec
 	duration, overhead                      *prometheus.HistogramVec
 	catalogTime, instances, rulesWithNoPlan *prometheus.GaugeVec
@@ -35,7 +34,8 @@ type Metrics struct {
 // New registers the series of the process.
 func New(registry prometheus.Registerer, version string) *Metrics {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	m, register := &Metrics{}, promauto.With(registry)
+	m := &Metrics{}
+	register := promauto.With(registry)
 	track := func(vec *prometheus.MetricVec, labels []string) {
 		if len(labels) > 0 && labels[0] == "broker" {
 			m.perBroker = append(m.perBroker, vec)
@@ -65,7 +65,8 @@ func New(registry prometheus.Registerer, version string) *Metrics {
 	m.updates = counter("updates_total", "Updates, by what the proxy decided and how they ended.", "broker", "mode", "outcome", "result")
 	m.stripped = counter("parameters_stripped_total", "Paths stripped from updates, by top-level parameter.", "broker", "mode", "parameter")
 	m.refused = counter("parameters_refused_total", "Paths for which an update was refused, by top-level parameter.", "broker", "mode", "parameter")
-	m.unverified = counter("unverified_strips_total", "Paths stripped although their earlier value was unknown.", "broker", "mode")
+	m.unverifiedUpdates = counter("unverified_updates_total", "Updates that failed while a provision-only value could not be checked.", "broker", "mode")
+	m.unverifiedStrips = counter("unverified_strips_total", "Paths stripped although their earlier value was unknown.", "broker", "mode")
 	m.retries = counter("retries_total", "Tries after the first, by what the try before ran into.", "broker", "cause")
 	m.retried = counter("retried_requests_total", "Requests that called for a retry, by how they ended.", "broker", "result")
 	m.catalogs = counter("catalog_reads_total", "Catalogs relayed or fetched, by what became of them.", "broker", "result")
@@ -74,7 +75,8 @@ func New(registry prometheus.Registerer, version string) *Metrics {
 	m.rulesWithNoPlan = gauge("rules_unmatched", "Rules that match no plan in the broker's catalog.", "broker")
 
 	faults := counter("store_faults_total", "Store operations that failed.", "operation")
-	m.StoreReadFaults, m.StoreWriteFaults = faults.WithLabelValues("read"), faults.WithLabelValues("write")
+	m.StoreReadFaults = faults.WithLabelValues("read")
+	m.StoreWriteFaults = faults.WithLabelValues("write")
 	m.StoreRepairs = gauge("store_repairs_pending", "Records with a change that waits in memory for the store to come back.").WithLabelValues()
 	m.HistoryDropped = counter("history_dropped_total", "Decisions that were logged but left out of the stored history.").WithLabelValues()
 	m.Unrouted = counter("unrouted_requests_total", "Requests under no broker's mount.").WithLabelValues()
@@ -85,23 +87,21 @@ func New(registry prometheus.Registerer, version string) *Metrics {
 	m.reloads.WithLabelValues("failure")
 	gauge("build_info", "Always 1.", "version", "goversion").WithLabelValues(version, runtime.Version()).Set(1)
 
-	actions := register.NewCounterVec(prometheus.CounterOpts{
+	m.actions = register.NewCounterVec(prometheus.CounterOpts{
 		Name: "osb_actions_total", Help: "Requests, under osb-broker-lib's action names.",
 	}, []string{"action"})
-	for op := range osb.Operations {
-		m.actions[op] = actions.WithLabelValues(op.String())
-	}
 	return m
 }
 
 // Reloaded counts a reload.
 func (m *Metrics) Reloaded(ok bool) {
-	result, value := "failure", 0.0
 	if ok {
-		result, value = "success", 1
+		m.reloads.WithLabelValues("success").Inc()
+		m.reloadOK.Set(1)
+	} else {
+		m.reloads.WithLabelValues("failure").Inc()
+		m.reloadOK.Set(0)
 	}
-	m.reloads.WithLabelValues(result).Inc()
-	m.reloadOK.Set(value)
 }
 
 // Forget drops the series of a broker that is no longer served.

@@ -20,13 +20,15 @@ type edit struct {
 // Remove cuts the members for which gone is true out of the object that holds exactly these members,
 // along with the commas that would be left over. It returns how many members remain.
 func (e *Edits) Remove(members []Value, gone func(i int) bool) int {
-	kept, last := 0, -1
+	kept := 0
+	last := -1
 	for i := range members {
 		if !gone(i) {
 			if last+1 < i {
 				*e = append(*e, edit{start: members[last+1].start, end: members[i].start})
 			}
-			kept, last = kept+1, i
+			kept++
+			last = i
 		}
 	}
 	if last+1 < len(members) {
@@ -41,45 +43,41 @@ func (e *Edits) Remove(members []Value, gone func(i int) bool) int {
 
 // Envelope says how to change the top level of a request.
 type Envelope struct {
-	DropParameters bool
 	// PlanID and PreviousPlanID are set to these values, unless they are empty.
 	PlanID, PreviousPlanID string
 }
 
-// EditEnvelope adds the changes in to. It may be called once for a set of edits.
+// EditEnvelope adds the changes in to. It is the last change to a request's edits, and makes them ready to apply.
 func (e *Edits) EditEnvelope(r *Request, to Envelope) {
-	kept := len(r.envelope)
-	if to.DropParameters {
-		kept = e.Remove(r.envelope, func(i int) bool { return r.envelope[i].Name == keyParameters })
-	}
+	envelope, previous := r.envelope, r.previous
 	if to.PlanID != "" {
-		kept = e.set(r.root, r.envelope, kept, keyPlan, quote(to.PlanID))
+		e.set(&envelope, envelope.fields[fieldPlan], "plan_id", quote(to.PlanID))
 	}
-	if to.PreviousPlanID == "" {
-		return
+	switch {
+	case to.PreviousPlanID == "":
+	case previous.IsObject():
+		e.set(&previous, previous.fields[fieldPlan], "plan_id", quote(to.PreviousPlanID))
+	default:
+		e.set(&envelope, envelope.fields[fieldPrevious], "previous_values", `{"plan_id":`+quote(to.PreviousPlanID)+`}`)
 	}
-	if previous := find(r.envelope, keyPrevious); previous.IsObject() {
-		e.set(previous, r.previous, len(r.previous), keyPlan, quote(to.PreviousPlanID))
-	} else {
-		e.set(r.root, r.envelope, kept, keyPrevious, `{"plan_id":`+quote(to.PreviousPlanID)+`}`)
+	e.sort()
+}
+
+// set replaces the value of the member old or, if that is not there, appends the member to o.
+func (e *Edits) set(o *object, old Value, name, value string) {
+	switch {
+	case old.Raw != nil:
+		*e = append(*e, edit{old.offset(), old.end, value})
+	case o.lastEnd == 0:
+		o.lastEnd = o.offset() + 1
+		*e = append(*e, edit{o.lastEnd, o.lastEnd, `"` + name + `":` + value})
+	default:
+		*e = append(*e, edit{o.lastEnd, o.lastEnd, `,"` + name + `":` + value})
 	}
 }
 
-// set replaces a member's value or appends the member, and returns the new number of members.
-func (e *Edits) set(object Value, members []Value, count int, name, value string) int {
-	if old := find(members, name); old.Raw != nil {
-		*e = append(*e, edit{old.offset(), old.end, value})
-		return count
-	}
-	at, open := object.offset()+1, `"`
-	if len(members) > 0 {
-		at = members[len(members)-1].end
-	}
-	if count > 0 {
-		open = `,"`
-	}
-	*e = append(*e, edit{at, at, open + name + `":` + value})
-	return count + 1
+func (e Edits) sort() {
+	slices.SortStableFunc(e, func(a, b edit) int { return cmp.Compare(a.start, b.start) })
 }
 
 // Size returns the length of a document of n bytes after the edits.
@@ -94,13 +92,16 @@ func (e Edits) Size(n int) int {
 func (e Edits) Apply(dst, document []byte) []byte { return e.apply(dst, document, 0) }
 
 // ApplyWithin returns v after the edits, all of which must lie inside it.
-func (e Edits) ApplyWithin(v Value) []byte { return e.apply(nil, v.Raw, v.offset()) }
+func (e Edits) ApplyWithin(v Value) []byte {
+	e.sort()
+	return e.apply(nil, v.Raw, v.offset())
+}
 
 func (e Edits) apply(dst, src []byte, base int) []byte {
-	slices.SortStableFunc(e, func(a, b edit) int { return cmp.Compare(a.start, b.start) })
 	at := 0
 	for _, x := range e {
-		dst = append(append(dst, src[at:x.start-base]...), x.text...)
+		dst = append(dst, src[at:x.start-base]...)
+		dst = append(dst, x.text...)
 		at = x.end - base
 	}
 	return append(dst, src[at:]...)

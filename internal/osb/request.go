@@ -2,9 +2,8 @@ package osb
 
 import (
 	"bytes"
+	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 )
 
 // Request is the body of a provision, update or bind, indexed for editing. It aliases the body.
@@ -13,110 +12,154 @@ type Request struct {
 	ServiceID      string
 	PlanID         string
 	PreviousPlanID string
-	// Parameters are the members of the parameters object, in order.
+	// Parameters are the members of the parameters object, in order. Their values are unchecked.
 	Parameters []Value
 
-	root     Value
-	envelope []Value
-	previous []Value
-	room     [13]Value // Enough for the three lists of a typical request.
+	envelope, previous object
+	room               [6]Value // Enough for the parameters of a typical request.
 }
 
+// field is a key that the protocol defines for a body, or for its previous_values.
+type field int
+
 const (
-	keyService     = "service_id"
-	keyPlan        = "plan_id"
-	keyParameters  = "parameters"
-	keyPrevious    = "previous_values"
-	keyMaintenance = "maintenance_info"
-	keyContext     = "context"
+	fieldService field = iota
+	fieldPlan
+	fieldParameters
+	fieldPrevious
+	fieldMaintenance
+	fieldContext
+	fields
 )
 
-var envelopeKeys = []string{keyService, keyPlan, keyParameters, keyPrevious, keyMaintenance, keyContext}
+var fieldNames = [fields]string{"service_id", "plan_id", "parameters", "previous_values", "maintenance_info", "context"}
 
-// ParseRequest indexes body. It fails with ErrTooDeep or ErrOpaque.
+// object is a JSON object with the protocol's fields picked out.
+type object struct {
+	Value
+	fields [fields]Value
+	// lastEnd is where its last member ends, or 0 if it has none.
+	lastEnd int
+}
+
+// read reports false if v is not an object, or if a broker could find other fields in it than we do:
+// a repeated one, or one in another case, which Go's decoder ignores.
+func (o *object) read(v Value) bool {
+	o.Value = v
+	s := newScanner(v)
+	for s.next() {
+		o.lastEnd = s.child.end
+		f := slices.IndexFunc(fieldNames[:], func(name string) bool { return string(s.name) == name })
+		if f < 0 && slices.ContainsFunc(fieldNames[:], func(name string) bool { return bytes.EqualFold(s.name, []byte(name)) }) {
+			return false
+		}
+		if f >= 0 && o.fields[f].Raw != nil {
+			return false
+		}
+		if f >= 0 {
+			o.fields[f] = s.child
+		}
+	}
+	return v.IsObject() && !s.failed
+}
+
+// ParseRequest indexes body, or fails with ErrOpaque. It does not look inside the parameters' values.
 func ParseRequest(body []byte) (*Request, error) {
 	r := &Request{Body: body}
-	r.envelope, r.previous, r.Parameters = r.room[0:0:5], r.room[5:5:7], r.room[7:7:len(r.room)]
-	var err error
-	r.root, err = scanDocument(body, func(s *scanner) (Value, error) {
-		return s.value(func(name string) error {
-			switch name {
-			case keyParameters:
-				return s.child(name, s.collect(&r.Parameters), &r.envelope)
-			case keyPrevious:
-				return s.child(name, s.collect(&r.previous), &r.envelope)
-			}
-			return s.child(name, nil, &r.envelope)
-		})
-	})
-	if err != nil {
-		return nil, err
-	}
-	ok := r.root.IsObject() && !caseClash(r.envelope) && !caseClash(r.previous) &&
-		objectOrNull(find(r.envelope, keyParameters)) && objectOrNull(find(r.envelope, keyPrevious)) &&
-		readID(r.envelope, keyService, &r.ServiceID) && readID(r.envelope, keyPlan, &r.PlanID) &&
-		readID(r.previous, keyPlan, &r.PreviousPlanID)
+	ok := r.envelope.read(whole(body)) && r.readPrevious() && r.readParameters() &&
+		readID(r.envelope.fields[fieldService], &r.ServiceID) &&
+		readID(r.envelope.fields[fieldPlan], &r.PlanID) &&
+		readID(r.previous.fields[fieldPlan], &r.PreviousPlanID)
 	if !ok {
 		return nil, ErrOpaque
 	}
 	return r, nil
 }
 
-// ChangesMaintenance reports whether the request asks for another maintenance_info than it had.
-func (r *Request) ChangesMaintenance() bool {
-	wanted := find(r.envelope, keyMaintenance)
-	return !wanted.IsNull() && !bytes.Equal(wanted.Raw, find(r.previous, keyMaintenance).Raw)
+func (r *Request) readPrevious() bool {
+	previous := r.envelope.fields[fieldPrevious]
+	return previous.IsNull() || r.previous.read(previous)
 }
 
-// Platform returns context.platform, or "".
-func (r *Request) Platform() string {
-	var context struct {
-		Platform string `json:"platform"`
+func (r *Request) readParameters() bool {
+	parameters := r.envelope.fields[fieldParameters]
+	if !parameters.IsObject() {
+		return parameters.IsNull()
 	}
-	_ = json.Unmarshal(find(r.envelope, keyContext).Raw, &context) // Any other shape names no platform.
-	return context.Platform
-}
-
-func find(members []Value, name string) Value {
-	for _, m := range members {
-		if m.Name == name {
-			return m
-		}
+	var ok bool
+	r.Parameters, ok = parameters.appendChildren(r.room[:0], MaxParameters)
+	names := make([]string, 0, 16)
+	for _, parameter := range r.Parameters {
+		ok = ok && len(parameter.Name) <= maxNameBytes
+		names = append(names, parameter.Name)
 	}
-	return Value{}
+	slices.Sort(names)
+	return ok && len(slices.Compact(names)) == len(r.Parameters)
 }
 
-func objectOrNull(v Value) bool { return v.IsObject() || v.IsNull() }
-
-func readID(members []Value, name string, id *string) bool {
-	v := find(members, name)
+func readID(v Value, id *string) bool {
 	text, ok := v.Text()
 	*id = text
-	return ok || v.IsNull()
+	return (ok && len(text) <= maxNameBytes) || v.IsNull()
 }
 
-// caseClash reports whether a decoder that ignores case, as Go's does, would see other keys than we do.
-func caseClash(members []Value) bool {
-	fold := func(name string) string { return strings.ToLower(strings.ToUpper(name)) }
-	plain := true
-	for _, m := range members {
-		plain = plain && !strings.ContainsFunc(m.Name, func(r rune) bool { return r > 'z' || 'A' <= r && r <= 'Z' })
+// ParameterNames returns the names of the top-level parameters.
+func (r *Request) ParameterNames() []string {
+	names := make([]string, len(r.Parameters))
+	for i, parameter := range r.Parameters {
+		names[i] = parameter.Name
 	}
-	if plain {
-		return false
-	}
-	spelling := make(map[string]string, len(members))
-	for _, key := range envelopeKeys {
-		spelling[key] = key
-	}
-	for _, m := range members {
-		if other, seen := spelling[fold(m.Name)]; seen && other != m.Name {
-			return true
-		}
-		spelling[fold(m.Name)] = m.Name
-	}
-	return false
+	return names
 }
 
 // RawParameters returns the bytes of the parameters field as they were sent, or nil.
-func (r *Request) RawParameters() []byte { return find(r.envelope, keyParameters).Raw }
+func (r *Request) RawParameters() []byte { return r.envelope.fields[fieldParameters].Raw }
+
+// NamesMaintenance reports whether the request or its previous_values holds maintenance_info.
+func (r *Request) NamesMaintenance() bool {
+	return !r.envelope.fields[fieldMaintenance].IsNull() || !r.previous.fields[fieldMaintenance].IsNull()
+}
+
+// ChangesMaintenance reports whether the request asks for another maintenance_info than it had.
+func (r *Request) ChangesMaintenance() bool {
+	wanted := r.envelope.fields[fieldMaintenance]
+	return !wanted.IsNull() && !bytes.Equal(wanted.Raw, r.previous.fields[fieldMaintenance].Raw)
+}
+
+// Context is what a request's context says about its caller. Either field may be empty.
+type Context struct {
+	Platform Platform
+	// Name is NAMESPACE/NAME on Kubernetes, and ORG/SPACE/NAME on Cloud Foundry.
+	Name string
+}
+
+// Context reads what it can of the request's context.
+func (r *Request) Context() Context {
+	var platform, organization, space, name Value
+	for s := newScanner(r.envelope.fields[fieldContext]); s.next(); {
+		switch string(s.name) {
+		case "platform":
+			platform = s.child
+		case "organization_name":
+			organization = s.child
+		case "namespace", "space_name":
+			space = s.child
+		case "instance_name":
+			name = s.child
+		}
+	}
+	var context Context
+	text, _ := platform.Text()
+	context.Platform = Platform(text)
+	if name.Raw == nil {
+		return context
+	}
+	parts := make([]string, 0, 3)
+	for _, part := range []Value{organization, space, name} {
+		if text, _ := part.Text(); text != "" {
+			parts = append(parts, Clip(text, maxNameBytes))
+		}
+	}
+	context.Name = strings.Join(parts, "/")
+	return context
+}

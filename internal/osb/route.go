@@ -5,6 +5,7 @@ package osb
 import (
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -41,6 +42,9 @@ var operationNames = [Operations]string{
 	"bind", "unbind", "get_binding", "binding_last_operation",
 }
 
+// OperationNames lists the name of every operation.
+func OperationNames() []string { return slices.Clone(operationNames[:]) }
+
 func (o Operation) String() string { return operationNames[o] }
 
 // IsPoll reports whether o asks for the state of an asynchronous operation.
@@ -64,6 +68,14 @@ const (
 	pollSegment   = "last_operation"
 )
 
+// Scope is the prefix in the one spelling that records and trust go by: "/" for none.
+func (r Route) Scope() string {
+	if prefix := strings.TrimRight(r.Prefix, "/"); prefix != "" {
+		return prefix
+	}
+	return "/"
+}
+
 // CatalogPath is the path of the catalog that governs r.
 func (r Route) CatalogPath() string { return r.Prefix + catalogPath }
 
@@ -86,27 +98,35 @@ func ParseRoute(method, path string) Route {
 	if err != nil || id == "" {
 		return Route{}
 	}
-	put, patch, remove, get, poll := Provision, Update, Deprovision, GetInstance, LastOperation
+	operations := instanceOperations
 	if binding, ok := strings.CutPrefix(rest, bindingsPath); ok {
 		_, rest, _ = strings.Cut(binding, "/")
-		put, patch, remove, get, poll = Bind, Other, Unbind, GetBinding, BindingLastOperation
+		operations = bindingOperations
 	}
 	route := Route{Prefix: prefix, Instance: id, Resource: path}
 	switch {
 	case rest == pollSegment && method == http.MethodGet:
-		route.Operation, route.Resource = poll, path[:len(path)-len(pollSegment)-1]
+		route.Operation = operations.poll
+		route.Resource = strings.TrimSuffix(path, "/"+pollSegment)
 	case rest != "":
 	case method == http.MethodPut:
-		route.Operation = put
+		route.Operation = operations.put
 	case method == http.MethodPatch:
-		route.Operation = patch
+		route.Operation = operations.patch
 	case method == http.MethodDelete:
-		route.Operation = remove
+		route.Operation = operations.remove
 	case method == http.MethodGet:
-		route.Operation = get
+		route.Operation = operations.get
 	}
 	return route
 }
+
+type operationsByMethod struct{ put, patch, remove, get, poll Operation }
+
+var (
+	instanceOperations = operationsByMethod{Provision, Update, Deprovision, GetInstance, LastOperation}
+	bindingOperations  = operationsByMethod{Bind, Other, Unbind, GetBinding, BindingLastOperation}
+)
 
 // Escapes reports whether a server that normalises the escaped path could leave the base URL, or
 // reach another resource than the one that ParseRoute sees.
@@ -122,7 +142,8 @@ func Escapes(path string) bool {
 		}
 		// Some servers also split on an encoded slash or a backslash, and drop ";matrix" suffixes.
 		for part := range strings.FieldsFuncSeq(decoded, func(r rune) bool { return r == '/' || r == '\\' }) {
-			switch part, _, _ = strings.Cut(part, ";"); part {
+			part, _, _ = strings.Cut(part, ";")
+			switch part {
 			case "..":
 				depth--
 			case ".", "":

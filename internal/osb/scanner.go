@@ -2,167 +2,131 @@ package osb
 
 import (
 	"bytes"
-	"errors"
-	"sync"
+	"unsafe"
 
+	"github.com/bytedance/sonic/ast"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// scanner reads one document in one pass and reports where its values lie.
+// scanner steps through the children of one object or array. It reads their names and the
+// punctuation between them strictly, but only finds the end of each value.
+//
+// That is enough to edit safely. On valid JSON the end is the true one, and it depends on no later
+// byte. So a value that is invalid stays invalid, whatever is cut out around it.
 type scanner struct {
-	dec    jsontext.Decoder
-	source bytes.Buffer
-	doc    []byte
-	base   int // The offset of doc in the document that it is part of.
-	nameAt int // Where the child being visited starts.
-	mode   mode
-	keys   keySet
+	parent Value
+	at     int
+	closer byte
+	// name is the current child's unescaped name. It may alias the document.
+	name []byte
+	// child is the current child, without its Name.
+	child Value
+	// failed is true if the parent is not well formed.
+	failed bool
 }
 
-type mode uint8
-
-const (
-	// plain leaves repeated keys to the decoder.
-	plain mode = iota
-	// wide finds them itself, since the decoder allocates for each key of a large object.
-	wide
-	// checked is part of a document that has been read before.
-	checked
-)
-
-var scanners = sync.Pool{New: func() any { return new(scanner) }}
-
-func newScanner(doc []byte, base int, m mode) *scanner {
-	s, _ := scanners.Get().(*scanner)
-	s.reset(doc, base, m)
+func newScanner(parent Value) scanner {
+	s := scanner{parent: parent, at: 1, closer: '}', failed: !parent.IsContainer()}
+	if parent.IsArray() {
+		s.closer = ']'
+	}
 	return s
 }
 
-func (s *scanner) reset(doc []byte, base int, m mode) {
-	// The decoder reads a bytes.Buffer in place.
-	s.doc, s.base, s.mode, s.source, s.keys.hashes = doc, base, m, *bytes.NewBuffer(doc), s.keys.hashes[:0]
-	s.dec.Reset(&s.source, jsontext.AllowDuplicateNames(m != plain))
+// next moves to the next child. It reports false at the parent's end, or if it has failed.
+func (s *scanner) next() bool {
+	if s.failed {
+		return false
+	}
+	if s.take(s.closer) {
+		s.failed = s.at != len(s.parent.Raw)
+		return false
+	}
+	isFirst := s.child.Raw == nil
+	s.failed = !(isFirst || s.take(',')) || !s.readChild()
+	return !s.failed
 }
 
-func (s *scanner) release() {
-	if s.reset(nil, 0, plain); cap(s.keys.hashes) <= maxMembers {
-		scanners.Put(s)
+func (s *scanner) readChild() bool {
+	s.skipSpace()
+	start := s.at
+	if s.parent.IsObject() && !(s.readName() && s.take(':')) {
+		return false
+	}
+	s.skipSpace()
+	length := valueLength(s.parent.Raw[s.at:])
+	end := s.at + length
+	base := s.parent.offset()
+	s.child = Value{Raw: s.parent.Raw[s.at:end:end], start: base + start, end: base + end}
+	s.at = end
+	return length > 0
+}
+
+func (s *scanner) readName() bool {
+	rest := s.parent.Raw[s.at:]
+	length := plainStringLength(rest)
+	if length > 0 {
+		s.name = rest[1 : length-1]
+		s.at += length
+		return true
+	}
+	length = valueLength(rest)
+	name, err := jsontext.AppendUnquote(nil, rest[:length])
+	s.name = name
+	s.at += length
+	return err == nil
+}
+
+func (s *scanner) skipSpace() {
+	for s.at < len(s.parent.Raw) && isSpace(s.parent.Raw[s.at]) {
+		s.at++
 	}
 }
 
-// scanDocument reads a whole document. Its errors are this package's, which never quote input.
-func scanDocument(doc []byte, read func(*scanner) (Value, error)) (Value, error) {
-	// Only speed depends on this guess at how many keys an object has.
-	const manyKeys = 16
-	m := plain
-	if sample := doc[len(doc)/2:][:min(len(doc)/2, 4096)]; bytes.Count(sample, []byte(":")) > manyKeys*(1+bytes.Count(sample, []byte("{"))) {
-		m = wide
+func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\t' || c == '\r' }
+
+// take consumes c if it is the next byte after any whitespace.
+func (s *scanner) take(c byte) bool {
+	s.skipSpace()
+	if s.at == len(s.parent.Raw) || s.parent.Raw[s.at] != c {
+		return false
 	}
-	return scanIn(m, doc, read)
+	s.at++
+	return true
 }
 
-func scanIn(m mode, doc []byte, read func(*scanner) (Value, error)) (Value, error) {
-	s := newScanner(doc, 0, m)
-	defer s.release()
-	switch root, err := read(s); {
-	case err == nil && len(bytes.TrimLeft(doc[root.end:], whitespace)) == 0:
-		return root, nil
-	case errors.Is(err, ErrTooDeep) || TooDeep(doc):
-		return Value{}, ErrTooDeep
+// plainStringLength returns the length of the short ASCII string without escapes that text starts
+// with, quotes included, or 0. Nearly all names and ids are such, and need no further check.
+func plainStringLength(text []byte) int {
+	const short = 64
+	if len(text) == 0 || text[0] != '"' {
+		return 0
 	}
-	return Value{}, ErrOpaque
-}
-
-// visitor consumes the next child of an object or array.
-type visitor func(name string) error
-
-// next returns the offset of the next token.
-func (s *scanner) next() int {
-	at := int(s.dec.InputOffset())
-	for at < len(s.doc) && (s.doc[at] <= ' ' || s.doc[at] == ',' || s.doc[at] == ':') {
-		at++
-	}
-	return at
-}
-
-// value consumes the next value. For an object or array, visit consumes each child if it is not nil.
-func (s *scanner) value(visit visitor) (Value, error) {
-	start := s.next()
-	if err := s.consume(s.dec.PeekKind(), visit); err != nil {
-		return Value{}, err
-	}
-	end := int(s.dec.InputOffset())
-	return Value{Raw: s.doc[start:end:end], start: s.base + start, end: s.base + end}, nil
-}
-
-// consume steps into the outer levels and takes the values inside them whole: those are mostly too
-// short to nest too deeply, which spares a second look at their bytes.
-func (s *scanner) consume(kind jsontext.Kind, visit visitor) error {
-	const outerLevels = 3
-	depth := s.dec.StackDepth()
-	switch {
-	case kind != '{' && kind != '[', visit == nil && s.mode == checked:
-		_, err := s.dec.ReadValue()
-		return err
-	case depth == MaxDepth:
-		return ErrTooDeep
-	case visit != nil, s.mode == wide, depth < outerLevels:
-		return s.children(kind, visit)
-	}
-	raw, err := s.dec.ReadValue()
-	if err == nil && tooDeep(raw, depth) {
-		return ErrTooDeep
-	}
-	return err
-}
-
-func (s *scanner) children(kind jsontext.Kind, visit visitor) error {
-	_, err := s.dec.ReadToken()
-	firstKey := len(s.keys.hashes)
-	for next := s.dec.PeekKind(); err == nil && next != '}' && next != ']'; next = s.dec.PeekKind() {
-		var key []byte
-		if visit != nil {
-			s.nameAt = s.next()
+	for i, c := range text[1:min(len(text), short)] {
+		if c == '"' {
+			return i + 2
 		}
-		if kind == '{' {
-			if key, err = s.dec.ReadValue(); err != nil {
-				return err
-			}
-			if key = unquote(key); s.mode == wide {
-				s.keys.add(key)
-			}
-		}
-		if visit != nil {
-			err = visit(string(key))
-		} else {
-			err = s.consume(s.dec.PeekKind(), nil)
+		if c < ' ' || c > '~' || c == '\\' {
+			break
 		}
 	}
+	return 0
+}
+
+// valueLength returns the length of the value that text starts with, or 0. It validates nothing.
+func valueLength(text []byte) int {
+	if length := plainStringLength(text); length > 0 || len(text) == 0 {
+		return length
+	}
+	if text[0] != '"' && text[0] != '{' && text[0] != '[' {
+		return max(0, bytes.IndexAny(text, ",]}"+whitespace))
+	}
+	searcher := ast.NewSearcher(unsafe.String(&text[0], len(text))) //nolint:gosec // The string does not outlive the call.
+	searcher.ValidateJSON = false
+	node, err := searcher.GetByPath()
 	if err != nil {
-		return err
+		return 0
 	}
-	if s.keys.repeatsFrom(firstKey) {
-		return ErrOpaque
-	}
-	_, err = s.dec.ReadToken()
-	return err
+	raw, _ := node.Raw() // A node that was only skipped has its text.
+	return len(raw)
 }
-
-// child consumes the value of the child that a visitor was called for, and appends it to list.
-func (s *scanner) child(name string, visit visitor, list *[]Value) error {
-	if len(*list) == maxMembers {
-		return ErrOpaque
-	}
-	start := s.base + s.nameAt
-	v, err := s.value(visit)
-	v.Name, v.start = name, start
-	*list = append(*list, v)
-	return err
-}
-
-// collect returns a visitor that appends each child to list.
-func (s *scanner) collect(list *[]Value) visitor {
-	return func(name string) error { return s.child(name, nil, list) }
-}
-
-func (s *scanner) whole() (Value, error) { return s.value(nil) }

@@ -3,6 +3,7 @@ package osb
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -11,9 +12,14 @@ import (
 // Limits on what a caller may send.
 const (
 	MaxBodyBytes = 4 << 20
-	MaxDepth     = 128
-	// maxMembers bounds the memory that indexing one object or array can take.
-	maxMembers = 1 << 16
+	// MaxDepth holds for the values that are read, counted from the top of the body.
+	MaxDepth = 128
+	// MaxParameters is the most top-level parameters that a body can have and still be read.
+	MaxParameters = 1024
+	// maxNameBytes bounds a top-level parameter's name, which records hold as it is.
+	maxNameBytes = 256
+	// parameterDepth is how deep a top-level parameter lies in a body.
+	parameterDepth = 2
 )
 
 var (
@@ -25,7 +31,8 @@ var (
 
 const whitespace = " \t\r\n"
 
-// Value is a valid JSON value and its place in the document that it was read from.
+// Value is a JSON value and its place in the document that it was read from.
+// It is known to be valid only if it, or what it lies in, has passed Check or Document.
 type Value struct {
 	// Name is the unescaped member name; it is empty for an array item or a whole document.
 	Name string
@@ -41,61 +48,114 @@ func (v Value) IsObject() bool { return len(v.Raw) > 0 && v.Raw[0] == '{' }
 // IsArray reports whether v is a JSON array.
 func (v Value) IsArray() bool { return len(v.Raw) > 0 && v.Raw[0] == '[' }
 
-// IsNull reports whether v is null or not there.
-func (v Value) IsNull() bool { return len(v.Raw) == 0 || v.Raw[0] == 'n' }
+// IsContainer reports whether v is an object or an array.
+func (v Value) IsContainer() bool { return v.IsObject() || v.IsArray() }
 
-// Text returns the content of a JSON string, and false for any other value.
+// IsNull reports whether v is null or not there.
+func (v Value) IsNull() bool { return len(v.Raw) == 0 || string(v.Raw) == "null" }
+
+// Text returns the content of a valid JSON string, and false for anything else.
 func (v Value) Text() (string, bool) {
-	if len(v.Raw) == 0 || v.Raw[0] != '"' {
+	if len(v.Raw) == 0 {
 		return "", false
 	}
-	return string(unquote(v.Raw)), true
+	if plainStringLength(v.Raw) == len(v.Raw) {
+		return string(v.Raw[1 : len(v.Raw)-1]), true
+	}
+	text, err := jsontext.AppendUnquote(nil, v.Raw)
+	if err != nil {
+		return "", false
+	}
+	return string(text), true
 }
 
 func (v Value) offset() int { return v.end - len(v.Raw) }
 
-// Document checks raw as it would a request body and returns it as a Value.
-func Document(raw []byte) (Value, error) { return scanDocument(raw, (*scanner).whole) }
+// whole returns a document as a Value, unchecked.
+func whole(document []byte) Value {
+	trimmed := bytes.TrimRight(document, whitespace)
+	raw := bytes.TrimLeft(trimmed, whitespace)
+	return Value{Raw: raw, start: len(trimmed) - len(raw), end: len(trimmed)}
+}
+
+// Document reads a whole JSON document strictly. It fails with ErrOpaque or ErrTooDeep.
+func Document(raw []byte) (Value, error) {
+	if err := check(raw, 0); err != nil {
+		return Value{}, err
+	}
+	return whole(raw), nil
+}
+
+// Check reads a parameter's value strictly: it must be valid, repeat no key, and not nest too deeply.
+// It fails with ErrOpaque or ErrTooDeep.
+func Check(raw []byte) error { return check(raw, parameterDepth) }
+
+func check(raw []byte, depth int) error {
+	switch {
+	case len(raw) > 0 && plainStringLength(raw) == len(raw):
+		return nil
+	case tooDeep(raw, depth):
+		return ErrTooDeep
+	case !jsontext.Value(raw).IsValid():
+		return ErrOpaque
+	}
+	return nil
+}
+
+// OnlyValid returns the values that pass Check.
+func OnlyValid(values []Value) []Value {
+	return slices.DeleteFunc(slices.Clone(values), func(v Value) bool { return Check(v.Raw) != nil })
+}
 
 // Children returns the members of an object or the items of an array, in order.
-// It reports false for other values, and for more children than can be indexed.
-func (v Value) Children() ([]Value, bool) { return v.ChildrenUpTo(maxMembers) }
+// It reports false for other values, and for more than MaxParameters children.
+func (v Value) Children() ([]Value, bool) { return v.ChildrenUpTo(MaxParameters) }
 
 // ChildrenUpTo is Children, but gives up as soon as there are more than limit.
-func (v Value) ChildrenUpTo(limit int) ([]Value, bool) {
-	if !v.IsObject() && !v.IsArray() {
-		return nil, false
-	}
-	s := newScanner(v.Raw, v.offset(), checked)
-	defer s.release()
-	children := make([]Value, 0, 4)
-	_, err := s.value(func(name string) error {
+func (v Value) ChildrenUpTo(limit int) ([]Value, bool) { return v.appendChildren(nil, limit) }
+
+func (v Value) appendChildren(children []Value, limit int) ([]Value, bool) {
+	s := newScanner(v)
+	for s.next() {
 		if len(children) >= limit {
-			return ErrOpaque
+			return nil, false
 		}
-		return s.child(name, nil, &children)
-	})
-	if err != nil {
+		children = append(children, s.child)
+		children[len(children)-1].Name = string(s.name)
+	}
+	if s.failed {
 		return nil, false
 	}
 	return children, true
 }
 
+// Member returns the first member of an object that has this name, or the zero Value.
+func (v Value) Member(name string) Value {
+	for s := newScanner(v); v.IsObject() && s.next(); {
+		if string(s.name) == name {
+			s.child.Name = name
+			return s.child
+		}
+	}
+	return Value{}
+}
+
 // tooDeep reports whether raw, found at the given depth, passes MaxDepth. raw need not be valid.
 func tooDeep(raw []byte, depth int) bool {
-	if depth+len(raw) <= MaxDepth || depth+bytes.Count(raw, []byte("{"))+bytes.Count(raw, []byte("[")) <= MaxDepth {
+	if depth+len(raw) <= MaxDepth {
 		return false
 	}
 	for i := 0; i < len(raw); i++ {
 		switch raw[i] {
 		case '"':
-			for i++; i < len(raw) && raw[i] != '"'; i++ {
-				if raw[i] == '\\' {
-					i++
-				}
+			length := valueLength(raw[i:])
+			if length == 0 {
+				return false // It is cut short, which makes it invalid.
 			}
+			i += length - 1
 		case '{', '[':
-			if depth++; depth > MaxDepth {
+			depth++
+			if depth > MaxDepth {
 				return true
 			}
 		case '}', ']':
@@ -103,21 +163,6 @@ func tooDeep(raw []byte, depth int) bool {
 		}
 	}
 	return false
-}
-
-// TooDeep reports whether a body is JSON that nests deeper than MaxDepth.
-func TooDeep(body []byte) bool {
-	v := Value{Raw: bytes.TrimLeft(body, whitespace)}
-	return (v.IsObject() || v.IsArray()) && tooDeep(body, 0)
-}
-
-// unquote returns the content of a valid JSON string. It may alias quoted.
-func unquote(quoted []byte) []byte {
-	if bytes.IndexByte(quoted, '\\') < 0 {
-		return quoted[1 : len(quoted)-1]
-	}
-	text, _ := jsontext.AppendUnquote(nil, quoted)
-	return text
 }
 
 // Clip bounds text that a caller chose, for a log or a message.

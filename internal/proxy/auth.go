@@ -38,7 +38,8 @@ func (c clients) admit(r *http.Request) bool {
 	} else if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		given.Value = token
 	}
-	sum, matches := digest(given), 0
+	sum := digest(given)
+	matches := 0
 	for i := range c {
 		matches |= subtle.ConstantTimeCompare(sum[:], c[i][:])
 	}

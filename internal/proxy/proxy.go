@@ -1,5 +1,5 @@
-// Package proxy is the handler that joins the other packages. An update flows through it once:
-// route, read, look up rules and record, decide, send, record, report.
+// Package proxy is the HTTP edge: it finds a request's broker, checks the caller, reads the request
+// into plain values for package lifecycle, and writes the answer.
 package proxy
 
 import (
@@ -14,22 +14,18 @@ import (
 	"github.com/gorilla/mux"
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/zap"
-	"golang.org/x/sync/semaphore"
 
-	"osb-proxy/internal/buffer"
+	"osb-proxy/internal/budget"
 	"osb-proxy/internal/config"
 	"osb-proxy/internal/ledger"
+	"osb-proxy/internal/lifecycle"
 	"osb-proxy/internal/metrics"
 	"osb-proxy/internal/osb"
-	"osb-proxy/internal/schema"
 )
 
-// Bytes that may be buffered at once, for small and for large bodies. One broker may take half, so
-// that one that hangs leaves room for the others. An edited body is held twice.
-const (
-	requestsSmall, requestsLarge = 16 << 20, 24 << 20
-	answersSmall, answersLarge   = 16 << 20, 16 << 20
-)
+// requestMemory is what all requests together may hold. With the garbage that they leave, the catalogs
+// and the runtime, it fits the chart's 256 MiB.
+const requestMemory = 96 << 20
 
 // Options is what a Proxy works with.
 type Options struct {
@@ -38,31 +34,28 @@ type Options struct {
 	Metrics *metrics.Metrics
 	// Tracer is nil if tracing is off.
 	Tracer trace.Tracer
+	// Platform is nil outside a cluster.
+	Platform lifecycle.Platform
+	// Reporters are told of each update, besides the log, the metrics and the history.
+	Reporters []lifecycle.Reporter
 }
 
 // Proxy serves any number of brokers, each under its mount.
 type Proxy struct {
 	Options
-	requests, answers, catalogs *buffer.Budget
-	indexed                     *semaphore.Weighted
+	memory *budget.Pool
 
 	lifetime context.Context //nolint:containedctx // It bounds work that outlives a request.
 	stop     context.CancelFunc
 
-	router  atomic.Pointer[mux.Router]
-	mu      sync.Mutex
-	brokers map[string]*broker
+	router atomic.Pointer[mux.Router]
+	mu     sync.Mutex
+	mounts map[string]*mount
 }
 
 // New returns a proxy with no brokers.
 func New(o Options) *Proxy {
-	p := &Proxy{
-		Options:  o,
-		requests: buffer.NewBudget(nil, requestsSmall, requestsLarge),
-		answers:  buffer.NewBudget(nil, answersSmall, answersLarge),
-		catalogs: buffer.NewBudget(nil, answersSmall, schema.MaxCatalogBytes),
-		indexed:  semaphore.NewWeighted(maxIndexed),
-	}
+	p := &Proxy{Options: o, memory: budget.NewPool(requestMemory)}
 	p.lifetime, p.stop = context.WithCancel(context.Background())
 	p.Configure(nil)
 	return p
@@ -75,25 +68,27 @@ func (p *Proxy) Configure(configs []*config.Broker) {
 	// Paths are never cleaned: that answers a PATCH with a redirect, which clients follow with a GET.
 	router := mux.NewRouter().SkipClean(true).UseEncodedPath()
 	router.NotFoundHandler = http.HandlerFunc(p.unrouted)
-	brokers := map[string]*broker{}
-	for _, c := range slices.SortedFunc(slices.Values(configs), func(a, b *config.Broker) int { return len(b.Mount) - len(a.Mount) }) {
-		b := p.brokers[c.Name]
-		if b == nil || b.Digest != c.Digest {
-			b = newBroker(p, c, b)
+	mounts := map[string]*mount{}
+	longestFirst := func(a, b *config.Broker) int { return len(b.Mount) - len(a.Mount) }
+	for _, c := range slices.SortedFunc(slices.Values(configs), longestFirst) {
+		m := p.mounts[c.Name]
+		if m == nil || m.config.Digest != c.Digest {
+			m = newMount(p, c, m)
 		}
-		brokers[c.Name] = b
-		router.MatcherFunc(func(r *http.Request, _ *mux.RouteMatch) bool { return within(escapedPath(r), c.Mount) }).Handler(b)
+		mounts[c.Name] = m
+		router.MatcherFunc(func(r *http.Request, _ *mux.RouteMatch) bool { return within(escapedPath(r), c.Mount) }).Handler(m)
 	}
+	p.memory.SetShares(sharesPerBroker * len(mounts))
 	p.router.Store(router)
-	for name, old := range p.brokers {
-		if brokers[name] != old {
-			old.transport.CloseIdle()
+	for name, old := range p.mounts {
+		if mounts[name] != old {
+			old.link.Close()
 		}
-		if brokers[name] == nil {
+		if mounts[name] == nil {
 			p.Metrics.Forget(name)
 		}
 	}
-	p.brokers = brokers
+	p.mounts = mounts
 }
 
 // within reports whether path is base or lies under it.
@@ -132,18 +127,19 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (p *Proxy) unrouted(w http.ResponseWriter, _ *http.Request) {
 	p.Metrics.Unrouted.Inc()
-	(&osb.Error{
+	unknown := &osb.Error{
 		Status: http.StatusNotFound, Code: "UnknownBroker",
 		Description: "osb-proxy serves no broker under this path. Register it with the mount from the broker's file.",
-	}).Write(w)
+	}
+	write(w, unknown.Answer())
 }
 
 // SetInstances publishes how many records each broker has.
 func (p *Proxy) SetInstances(counts map[string]int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for name, b := range p.brokers {
-		b.metrics.Instances.Set(float64(counts[name]))
+	for name, m := range p.mounts {
+		m.metrics.Instances.Set(float64(counts[name]))
 	}
 }
 

@@ -1,201 +1,95 @@
 package proxy
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
+	"osb-proxy/internal/broker"
+	"osb-proxy/internal/catalog"
 	"osb-proxy/internal/filter"
+	"osb-proxy/internal/lifecycle"
 	"osb-proxy/internal/metrics"
 	"osb-proxy/internal/osb"
 	"osb-proxy/internal/retry"
 	"osb-proxy/internal/schema"
 )
 
-// Bounds on one log line.
-const (
-	maxText     = 256
-	maxFindings = 100
-)
-
-func clip(text string) string { return osb.Clip(text, maxText) }
-
-// report is the account of one update that the log, the metrics and the history all get.
-// It holds names and ids, never a value or anything that the broker wrote.
-type report struct {
-	at       time.Time
-	duration time.Duration
-	instance string
-	mode     string
-
-	serviceID, service   string
-	planID, plan         string
-	planSource           filter.PlanSource
-	targetID, targetPlan string
-	planFilled           bool
-
-	outcome  filter.Outcome
-	findings findings
-	unlisted int
-	notes    string
-	own      string // The code of the proxy's own answer.
-
-	status, brokerStatus int
-	tries, probes        int
-	firstFailure         string
-
-	requestIdentity, platform, user, traceID string
+var labelValues = metrics.LabelValues{
+	Operations: osb.OperationNames(), Outcomes: texts(lifecycle.Outcomes), RetryCauses: texts(retry.Causes),
+	RetryResults: texts(broker.Ends), CatalogResults: texts(catalog.Results),
 }
 
-func newReport(x *exchange) *report {
-	platform, user := osb.OriginatingUser(x.r.Header.Get(osb.HeaderOriginatingIdentity))
-	return &report{
-		at: x.start, instance: clip(x.route.Instance), mode: x.broker.mode, outcome: metrics.Undecided, planSource: filter.FromNowhere,
-		requestIdentity: clip(x.r.Header.Get(osb.HeaderRequestIdentity)), platform: clip(platform), user: clip(user),
+func texts[T ~string](values []T) []string {
+	list := make([]string, len(values))
+	for i, value := range values {
+		list[i] = string(value)
+	}
+	return list
+}
+
+// Report gives an update to the log, the metrics and the history.
+func (m *mount) Report(r *lifecycle.Report) {
+	m.log.Info("decision", zap.Inline(r))
+	m.countUpdate(r)
+	if r.Trusted {
+		m.proxy.Ledger.AddHistory(r.Key, r)
 	}
 }
 
-// describe takes what it can from a request and, unless they are nil, from its catalog and decision.
-func (r *report) describe(request *osb.Request, catalog *schema.Catalog, d *filter.Decision) {
-	service := catalog.Service(request.ServiceID)
-	if r.serviceID = clip(request.ServiceID); service != nil {
-		r.service = service.Name
+func (m *mount) countUpdate(r *lifecycle.Report) {
+	m.metrics.Update(string(r.Outcome), r.Status)
+	if r.Unverified {
+		m.metrics.UnverifiedUpdates.Inc()
 	}
-	if d == nil {
-		return
-	}
-	r.planID, r.plan, r.planSource = clip(d.Plan), clip(planName(service, d.Plan)), d.PlanSource
-	r.planFilled, r.findings, r.targetID, r.targetPlan = d.PlanFilled, d.Findings, "", ""
-	if d.MovesPlan() {
-		r.targetID, r.targetPlan = clip(request.PlanID), clip(planName(service, request.PlanID))
-	}
-}
-
-func (r *report) note(text string) {
-	if r.notes != "" {
-		text = r.notes + "; " + text
-	}
-	r.notes = text
-}
-
-func (r *report) sent(call *retry.Call, status int) {
-	r.tries, r.brokerStatus, r.firstFailure = r.tries+call.Tries, status, cmp.Or(r.firstFailure, call.FirstFailure)
-}
-
-func (x *exchange) finishReport(status int, err error) {
-	r := x.report
-	r.status, r.duration = status, time.Since(x.start)
-	if own, ok := errors.AsType[*osb.Error](err); ok {
-		if r.own = own.Code; r.outcome != filter.Refused {
-			r.note(own.Description)
+	for _, f := range r.Findings {
+		stripped := f.Action == filter.Strip && r.Outcome == filter.Stripped
+		if f.Action == filter.Refuse {
+			m.metrics.Refused.Inc(f.Name)
 		}
-	} else if err != nil {
-		r.brokerStatus = status
-		r.note(err.Error())
-	}
-	if r.outcome == metrics.Undecided { // Nothing was done about them.
-		r.findings, r.planFilled = nil, false
-	}
-	x.broker.metrics.Update(r.outcome, status, r.findings)
-	r.bound()
-	x.broker.log.Info("decision", zap.Inline(r))
-	if x.standing() >= readsCatalog && !turnsAway(status) {
-		x.ledger().Note(x.key, r)
-	}
-}
-
-// bound cuts the findings down to what a line can hold, and lets go of the memory of the rest.
-func (r *report) bound() {
-	if len(r.findings) > maxFindings {
-		// Refusals come first: they are what the reader is looking for.
-		listed := slices.Clone(r.findings)
-		slices.SortStableFunc(listed, func(a, b filter.Finding) int { return rank(a) - rank(b) })
-		r.findings, r.unlisted = slices.Clone(listed[:maxFindings]), len(listed)-maxFindings
-	}
-}
-
-func rank(f filter.Finding) int {
-	switch {
-	case f.Action == filter.Refuse:
-		return 0
-	case !f.Change.Same():
-		return 1
-	}
-	return 2
-}
-
-// MarshalLogObject writes the fields of the decision line. docs/decisions.md lists them.
-func (r *report) MarshalLogObject(enc zapcore.ObjectEncoder) error {
-	text := func(key, value string) {
-		if value != "" {
-			enc.AddString(key, value)
+		if stripped {
+			m.metrics.Stripped.Inc(f.Name)
+		}
+		if stripped && f.Change == filter.Unverified {
+			m.metrics.UnverifiedStrips.Inc()
 		}
 	}
-	count := func(key string, value int) {
-		if value != 0 {
-			enc.AddInt(key, value)
-		}
+}
+
+func logFields(s *broker.Session, more ...zap.Field) []zap.Field {
+	return append([]zap.Field{
+		zap.Stringer("operation", s.Route.Operation), zap.String("instance", lifecycle.Clip(s.Route.Instance)),
+		zap.String("request_identity", lifecycle.Clip(s.Request.Header.Get(osb.HeaderRequestIdentity))),
+	}, more...)
+}
+
+// Retrying logs and counts a retry.
+func (m *mount) Retrying(s *broker.Session, r *broker.Result, cause retry.Cause, waited time.Duration, own bool) {
+	m.metrics.Retry(string(cause))
+	m.log.Info("retry", logFields(s, zap.Int("try", r.Tries+1), zap.String("cause", string(cause)),
+		zap.String("failure", r.LastFailure), zap.String("first_failure", r.FirstFailure),
+		zap.Bool("own_request", own), zap.Int64("waited_ms", waited.Milliseconds()))...)
+}
+
+// Ended logs and counts a request whose tries are over.
+func (m *mount) Ended(s *broker.Session, r *broker.Result) {
+	if r.End != "" {
+		m.metrics.Retried(string(r.End))
 	}
-	text("instance", r.instance)
-	text("mode", r.mode)
-	text("outcome", string(r.outcome))
-	text("service", r.service)
-	text("service_id", r.serviceID)
-	text("plan", r.plan)
-	text("plan_id", r.planID)
-	text("plan_source", string(r.planSource))
-	enc.AddBool("plan_filled", r.planFilled)
-	text("target_plan", r.targetPlan)
-	text("target_plan_id", r.targetID)
-	err := enc.AddArray("parameters", &r.findings)
-	count("parameters_unlisted", r.unlisted)
-	enc.AddInt("status", r.status)
-	count("broker_status", r.brokerStatus)
-	text("error", r.own)
-	enc.AddInt("tries", r.tries)
-	count("probes", r.probes)
-	text("first_failure", r.firstFailure)
-	text("note", r.notes)
-	text("request_identity", r.requestIdentity)
-	text("platform", r.platform)
-	text("user", r.user)
-	text("trace_id", r.traceID)
-	enc.AddFloat64("duration_ms", float64(r.duration.Microseconds())/1000)
-	return err
-}
-
-type findings []filter.Finding
-
-func (fs *findings) MarshalLogArray(enc zapcore.ArrayEncoder) error {
-	for i := range *fs {
-		if err := enc.AppendObject((*finding)(&(*fs)[i])); err != nil {
-			return err
-		}
+	if r.End != broker.Recovered {
+		m.log.Warn("no more tries", logFields(s, zap.String("result", string(cmp.Or(r.End, "not_retried"))),
+			zap.Int("tries", r.Tries), zap.String("first_failure", r.FirstFailure), zap.String("last_failure", r.LastFailure))...)
 	}
-	return nil
 }
 
-type finding filter.Finding
-
-func (f *finding) MarshalLogObject(enc zapcore.ObjectEncoder) error {
-	enc.AddString("path", f.Path)
-	enc.AddString("action", string(f.Action))
-	enc.AddString("class", f.Class)
-	enc.AddString("value", string(f.Change))
-	enc.AddString("reason", f.Reason)
-	return nil
-}
-
-var historyEncoder = zapcore.NewJSONEncoder(zapcore.EncoderConfig{TimeKey: "ts", EncodeTime: zapcore.RFC3339NanoTimeEncoder, SkipLineEnding: true})
-
-// JSON is the report as the history keeps it.
-func (r *report) JSON() []byte {
-	line, _ := historyEncoder.EncodeEntry(zapcore.Entry{Time: r.at.UTC()}, []zap.Field{zap.Inline(r)}) // It writes to memory.
-	defer line.Free()
-	return bytes.Clone(line.Bytes())
+func (m *mount) reportCatalog(result catalog.Result, read *schema.Catalog) {
+	m.metrics.Catalog(string(result), result == catalog.Changed || result == catalog.Unchanged)
+	if result == catalog.Changed {
+		m.log.Info("catalog learned", zap.Int("services", len(read.Services)))
+		m.checkRules()
+	}
+	if result == catalog.Unreadable {
+		m.log.Warn("the catalog is not OSB JSON of up to 8 MiB; the last good copy and the rules still apply")
+	}
 }

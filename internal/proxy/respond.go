@@ -1,105 +1,78 @@
 package proxy
 
 import (
-	"errors"
 	"io"
 	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
-	"osb-proxy/internal/buffer"
 	"osb-proxy/internal/osb"
-	"osb-proxy/internal/retry"
-	"osb-proxy/internal/upstream"
 )
 
 // writeTimeout is how long a caller may take to accept an answer, or each part of one that streams.
 const writeTimeout = time.Minute
 
-// respond answers the caller. It returns the status, or 0 for none, and whether all of the answer went out.
-func (x *exchange) respond(w http.ResponseWriter, resp *http.Response, err error) (status int, complete bool) {
-	if other, ok := errors.AsType[relay](err); ok {
-		resp = other.resp
-	}
-	control := http.NewResponseController(w)
-	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // Every server of ours supports it.
-	if resp == nil {
-		own, ok := errors.AsType[*osb.Error](err)
-		if !ok || x.hangUp || x.ctx.Err() != nil && own.Status == http.StatusServiceUnavailable {
-			return 0, false
-		}
-		if identity := x.r.Header[osb.HeaderRequestIdentity]; identity != nil {
-			w.Header()[osb.HeaderRequestIdentity] = identity
-		}
-		if own.Status == http.StatusUnauthorized {
-			w.Header().Set("Www-Authenticate", `Basic realm="osb-proxy"`)
-		}
-		if !x.received && x.r.ContentLength != 0 {
-			_ = control.EnableFullDuplex()
-			w.Header().Set("Connection", "close")
-			defer x.discardBody(control)
-		}
-		own.Write(w)
-		return own.Status, true
-	}
-	defer upstream.Discard(resp)
-	if x.call.Result == retry.Abandoned {
-		return 0, false
-	}
-
-	removeHopByHop(resp.Header)
+// write sends an answer, and returns its status.
+func write(w http.ResponseWriter, answer *osb.Answer) int {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout)) // Every server of ours supports it.
+	removeHopByHop(answer.Header)
 	header := w.Header()
 	header["Content-Type"] = nil // Keeps net/http from guessing one.
-	maps.Copy(header, resp.Header)
-	if location := header["Location"]; len(location) == 1 {
-		location[0] = x.broker.relocate(location[0])
+	maps.Copy(header, answer.Header)
+	if header["Content-Length"] == nil && len(answer.Body) > 0 {
+		header.Set("Content-Length", strconv.Itoa(len(answer.Body)))
 	}
-	body, whole := upstream.Whole(resp)
-	if whole && len(body) > 0 && resp.ContentLength != int64(len(body)) && len(resp.Trailer) == 0 {
-		header.Set("Content-Length", strconv.Itoa(len(body)))
-	}
-	for name := range resp.Trailer {
-		header.Add("Trailer", name)
-	}
-	w.WriteHeader(resp.StatusCode)
-	if complete = true; whole {
-		_, _ = w.Write(body) // A caller that left cannot be told.
-	} else {
-		complete = stream(w, control, resp.Body)
-	}
-	for name, values := range resp.Trailer {
-		header[name] = values
-	}
-	return resp.StatusCode, complete
+	w.WriteHeader(answer.Status)
+	_, _ = w.Write(answer.Body) // A caller that left cannot be told.
+	return answer.Status
 }
 
 // discardBody lets a caller that is still sending finish, for a moment. Many clients report a
 // connection that closes under them instead of the answer that they have already been given.
-func (x *exchange) discardBody(control *http.ResponseController) {
+func discardBody(control *http.ResponseController, r *http.Request) {
 	if control.Flush() == nil && control.SetReadDeadline(time.Now().Add(time.Second)) == nil {
-		_, _ = io.Copy(io.Discard, x.r.Body)
+		_, _ = io.Copy(io.Discard, r.Body)
 	}
 }
 
-func stream(w io.Writer, control *http.ResponseController, body io.Reader) bool {
-	chunk := buffer.Get(32 << 10)
-	defer chunk.Release()
-	for {
-		n, readErr := body.Read(chunk.Bytes[:cap(chunk.Bytes)])
-		_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
-		if _, err := w.Write(chunk.Bytes[:n]); err != nil || control.Flush() != nil || readErr != nil {
-			return err == nil && errors.Is(readErr, io.EOF)
+// prepareHeader turns the caller's header into the one that the broker gets.
+func prepareHeader(header http.Header) {
+	removeHopByHop(header)
+	delete(header, "Expect") // The body has been read.
+	// The proxy has to read the answer, so it asks for no other encoding than gzip.
+	if accepted := strings.Join(header["Accept-Encoding"], ","); accepted != "" && accepted != "gzip" {
+		header.Set("Accept-Encoding", "identity")
+	}
+}
+
+func removeHopByHop(header http.Header) {
+	for _, names := range header["Connection"] {
+		for name := range strings.SplitSeq(names, ",") {
+			if name = strings.TrimSpace(name); name != "keep-alive" {
+				header.Del(name)
+			}
+		}
+	}
+	for name := range header {
+		switch name {
+		case "Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade":
+			delete(header, name)
 		}
 	}
 }
 
-// relocate points a path on the broker at the same place under the mount. Any other location stays as it is.
-func (b *broker) relocate(location string) string {
-	target, err := url.Parse(location)
-	if err != nil || b.Mount == b.basePath || target.Scheme != "" || target.Host != "" || target.Path == "" || !within(target.EscapedPath(), b.basePath) {
-		return location
+// relocate points a Location on the broker at the same place under the mount. Any other stays as it is.
+func (m *mount) relocate(header http.Header) {
+	location := header["Location"]
+	if len(location) != 1 {
+		return
 	}
-	return b.Mount + location[len(b.basePath):]
+	base := m.config.URL.EscapedPath()
+	target, err := url.Parse(location[0])
+	if err == nil && target.Scheme == "" && target.Host == "" && target.Path != "" && within(target.EscapedPath(), base) {
+		location[0] = m.config.Mount + location[0][len(base):]
+	}
 }

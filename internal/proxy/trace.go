@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"context"
 	"net/http"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -8,24 +9,23 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	"osb-proxy/internal/broker"
+	"osb-proxy/internal/lifecycle"
 	"osb-proxy/internal/osb"
 )
 
 // Spans carry no URL, query or header, since any of them may hold a secret.
 
-// startSpan returns nil if tracing is off. Trace headers then pass through as any others do.
-func (x *exchange) startSpan() trace.Span {
-	tracer := x.broker.proxy.Tracer
-	if tracer == nil {
-		return nil
+// startSpan returns a nil span if tracing is off. Trace headers then pass through as any others do.
+func (m *mount) startSpan(r *http.Request, c *lifecycle.Call) (context.Context, trace.Span) {
+	if m.proxy.Tracer == nil {
+		return r.Context(), nil
 	}
-	ctx, span := tracer.Start(propagation.TraceContext{}.Extract(x.ctx, propagation.HeaderCarrier(x.r.Header)),
-		"osb "+x.route.Operation.String(), trace.WithSpanKind(trace.SpanKindServer),
-		trace.WithAttributes(attribute.String("osb.broker", x.broker.Name), attribute.String("osb.instance", clip(x.route.Instance))))
-	if x.ctx = ctx; x.report != nil {
-		x.report.traceID = span.SpanContext().TraceID().String()
-	}
-	return span
+	parent := propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))
+	ctx, span := m.proxy.Tracer.Start(parent, "osb "+c.Route.Operation.String(), trace.WithSpanKind(trace.SpanKindServer),
+		trace.WithAttributes(attribute.String("osb.broker", m.config.Name), attribute.String("osb.instance", lifecycle.Clip(c.Route.Instance))))
+	c.TraceID = span.SpanContext().TraceID().String()
+	return ctx, span
 }
 
 func endSpan(span trace.Span, status int) {
@@ -44,18 +44,18 @@ func endSpan(span trace.Span, status int) {
 // tracedTransport gives each try a span, and makes that the parent of the broker's.
 type tracedTransport struct {
 	tracer trace.Tracer
-	next   http.RoundTripper
+	next   broker.Transport
 }
 
-func (t tracedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	operation := osb.ParseRoute(req.Method, req.URL.EscapedPath()).Operation
-	ctx, span := t.tracer.Start(req.Context(), "try "+operation.String(), trace.WithSpanKind(trace.SpanKindClient))
-	req = req.Clone(ctx)
-	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(req.Header))
-	resp, err := t.next.RoundTrip(req)
+func (t tracedTransport) Try(ctx context.Context, r broker.Request) (*osb.Answer, error) {
+	operation := osb.ParseRoute(r.Method, r.Path).Operation
+	ctx, span := t.tracer.Start(ctx, "try "+operation.String(), trace.WithSpanKind(trace.SpanKindClient))
+	r.Header = r.Header.Clone()
+	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(r.Header))
+	answer, err := t.next.Try(ctx, r)
 	if err != nil {
 		span.SetAttributes(attribute.String("osb.failure", err.Error()))
 	}
-	endSpan(span, status(resp))
-	return resp, err
+	endSpan(span, answer.StatusOrZero())
+	return answer, err
 }

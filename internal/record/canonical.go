@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"osb-proxy/internal/osb"
 )
 
 // SameJSON reports whether two valid JSON texts are the same value: key order, whitespace, escapes
@@ -31,7 +33,8 @@ var canonicalisers = sync.Pool{New: func() any { return new(canonicaliser) }}
 // appendCanonical appends the one spelling that all equal values share. It is part of the store
 // format. RFC 8785 will not do, because it rounds numbers to float64.
 func appendCanonical(dst, raw []byte) []byte {
-	if raw = bytes.TrimSpace(raw); len(raw) == 0 || raw[0] != '{' && raw[0] != '[' {
+	raw = bytes.TrimSpace(raw)
+	if !(osb.Value{Raw: raw}).IsContainer() {
 		return appendScalar(dst, raw)
 	}
 	c, _ := canonicalisers.Get().(*canonicaliser)
@@ -39,7 +42,8 @@ func appendCanonical(dst, raw []byte) []byte {
 	c.dec.Reset(&c.source, jsontext.AllowDuplicateNames(true)) // Callers have validated raw.
 	dst = c.appendValue(slices.Grow(dst, len(raw)+len(raw)/4))
 	c.source = bytes.Buffer{}
-	if c.dec.Reset(&c.source); cap(c.members) <= maxPooledMembers {
+	c.dec.Reset(&c.source)
+	if cap(c.members) <= maxPooledMembers {
 		canonicalisers.Put(c)
 	}
 	return dst
@@ -56,7 +60,8 @@ func (c *canonicaliser) appendValue(dst []byte) []byte {
 	first := len(c.members)
 	for next := c.dec.PeekKind(); next != '}' && next != ']' && next != 0; next = c.dec.PeekKind() {
 		start := len(dst)
-		if dst = c.appendValue(dst); open == '[' {
+		dst = c.appendValue(dst)
+		if open == '[' {
 			dst = append(dst, ',')
 			continue
 		}
@@ -101,9 +106,11 @@ func appendScalar(dst, raw []byte) []byte {
 
 // appendNumber writes significant digits and a power of ten: 1.50 and 15e-1 both become 15e-1.
 func appendNumber(dst, raw []byte) []byte {
-	mantissa, exponent := raw, "0"
+	mantissa := raw
+	exponent := "0"
 	if i := bytes.IndexAny(raw, "eE"); i >= 0 {
-		mantissa, exponent = raw[:i], string(raw[i+1:])
+		mantissa = raw[:i]
+		exponent = string(raw[i+1:])
 	}
 	mantissa, negative := bytes.CutPrefix(mantissa, []byte("-"))
 	whole, fraction, _ := bytes.Cut(mantissa, []byte("."))

@@ -16,6 +16,7 @@ var ErrDamaged = errors.New("the record is damaged")
 const (
 	certaintyBits = 3
 	hasSpelling   = 4
+	isDisputed    = 8
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -36,6 +37,10 @@ func (r *Record) Encode() []byte {
 		e = append(e, op.Token[:]...)
 		e.state(op.After)
 	}
+	if r.Name != "" || r.Prefix != "" { // Format 1 ends before these.
+		e.text(r.Name)
+		e.text(r.Prefix)
+	}
 	return binary.LittleEndian.AppendUint32(e, crc32.Checksum(e, castagnoli))
 }
 
@@ -43,7 +48,8 @@ type encoder []byte
 
 // count writes a number with a flag in its lowest bit.
 func (e *encoder) count(n int, flag bool) {
-	if n *= 2; flag {
+	n *= 2
+	if flag {
 		n++
 	}
 	*e = binary.AppendUvarint(*e, uint64(max(n, 0)))
@@ -67,7 +73,11 @@ func (e *encoder) set(s Set) {
 		if v.Spelling != (Fingerprint{}) {
 			flags |= hasSpelling
 		}
-		if *e = append(*e, flags); v.HasFingerprint() {
+		if v.Disputed {
+			flags |= isDisputed
+		}
+		*e = append(*e, flags)
+		if v.HasFingerprint() {
 			*e = append(*e, v.Fingerprint[:]...)
 		}
 		if flags&hasSpelling != 0 {
@@ -84,13 +94,18 @@ func Decode(data []byte) (*Record, error) {
 		return nil, ErrDamaged
 	}
 	d := decoder{data: data[:end], copied: string(data[:end])}
-	r := &Record{Service: d.text(), Updated: d.time(), State: d.state()}
+	r := &Record{Identity: Identity{Service: d.text()}, Updated: d.time(), State: d.state()}
 	pending, _ := d.count()
 	for range pending {
 		op := Operation{ID: d.number(), Stage: Stage(d.text()), Started: d.time()}
 		_, op.Deletes = d.count()
-		op.Token, op.After = d.fingerprint(), d.state()
+		op.Token = d.fingerprint()
+		op.After = d.state()
 		r.Pending = append(r.Pending, op)
+	}
+	if d.at < end {
+		r.Name = d.text()
+		r.Prefix = d.text()
 	}
 	if d.failed || d.at != end {
 		return nil, ErrDamaged
@@ -161,7 +176,9 @@ func (d *decoder) set() Set {
 		v := &values[i]
 		v.Name = d.text()
 		flags := d.number()
-		if v.Certainty = Certainty(flags & certaintyBits); v.HasFingerprint() {
+		v.Certainty = Certainty(flags & certaintyBits)
+		v.Disputed = flags&isDisputed != 0
+		if v.HasFingerprint() {
 			v.Fingerprint = d.fingerprint()
 		}
 		if flags&hasSpelling != 0 {
@@ -174,9 +191,10 @@ func (d *decoder) set() Set {
 
 // Valid reports whether a record from outside, such as an import, keeps the rules of this package.
 func (r *Record) Valid() bool {
-	return r != nil && r.State.Parameters.valid() && !slices.ContainsFunc(r.Pending, func(op Operation) bool {
-		return !op.After.Parameters.valid() || op.Stage != Sent && op.Stage != Lost && op.Stage != Running
-	})
+	invalid := func(op Operation) bool {
+		return !op.After.Parameters.valid() || !slices.Contains([]Stage{Sent, Lost, Running}, op.Stage)
+	}
+	return r != nil && r.State.Parameters.valid() && !slices.ContainsFunc(r.Pending, invalid)
 }
 
 func (s Set) valid() bool {

@@ -49,6 +49,11 @@ func (k *Key) ID() string {
 	return hex.EncodeToString(id[:])
 }
 
+// Credential fingerprints an Authorization header, as it is used under one path prefix.
+func (k *Key) Credential(prefix, authorization string) Fingerprint {
+	return k.For(prefix).sum(domainCaller, []byte(authorization))
+}
+
 // For returns the fingerprinter of one instance. Equal values of two instances get unrelated fingerprints.
 func (k *Key) For(instance string) Fingerprinter { return Fingerprinter{k, instance} }
 
@@ -65,38 +70,43 @@ const (
 	domainSpelling = 's'
 	domainName     = 'n'
 	domainToken    = 't'
+	domainCaller   = 'c'
 )
 
-func (p Fingerprinter) sum(domain byte, data []byte) Fingerprint {
+func (f Fingerprinter) sum(domain byte, data []byte) Fingerprint {
 	const maxScratch = 64 << 10
-	m, _ := p.key.macs.Get().(*mac)
-	input := append(binary.AppendUvarint(append(m.scratch[:0], domain), uint64(len(p.instance))), p.instance...)
-	if domain == domainValue {
-		input, data = appendCanonical(input, data), nil
-	}
+	m, _ := f.key.macs.Get().(*mac)
+	input := append(m.scratch[:0], domain)
+	input = binary.AppendUvarint(input, uint64(len(f.instance)))
+	input = append(input, f.instance...)
 	m.Reset()
-	m.Write(input)
-	m.Write(data)
+	if domain == domainValue {
+		input = appendCanonical(input, data)
+		m.Write(input)
+	} else {
+		m.Write(input)
+		m.Write(data)
+	}
 	output := m.Sum(input[:0])
 	sum := Fingerprint(output[:len(Fingerprint{})])
 	if cap(output) <= maxScratch {
 		m.scratch = output
 	}
-	p.key.macs.Put(m)
+	f.key.macs.Put(m)
 	return sum
 }
 
 // Token fingerprints a broker's operation token, which may be long or sensitive. No token has the zero fingerprint.
-func (p Fingerprinter) Token(token string) Fingerprint {
+func (f Fingerprinter) Token(token string) Fingerprint {
 	if token == "" {
 		return Fingerprint{}
 	}
-	return p.sum(domainToken, []byte(token))
+	return f.sum(domainToken, []byte(token))
 }
 
-// Label is the name under which a nested member is recorded. Inner names can be user data,
+// label is the name under which a nested member is recorded. Inner names can be user data,
 // such as the keys of a tags map, so only top-level names are stored as they are.
-func (p Fingerprinter) Label(name string) string {
-	sum := p.sum(domainName, []byte(name))
+func (f Fingerprinter) label(name string) string {
+	sum := f.sum(domainName, []byte(name))
 	return base64.RawURLEncoding.EncodeToString(sum[:9])
 }

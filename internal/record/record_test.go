@@ -1,8 +1,10 @@
 package record
 
 import (
+	"bytes"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
@@ -73,7 +75,7 @@ func TestInnerNamesAreNotStored(t *testing.T) {
 
 func sample() *Record {
 	return &Record{
-		Service: "s", Updated: now, State: state("p1", `{"a":1,"o":{"x":"`+strings.Repeat("y", 70)+`"}}`),
+		Identity: Identity{Service: "s"}, Updated: now, State: state("p1", `{"a":1,"o":{"x":"`+strings.Repeat("y", 70)+`"}}`),
 		Pending: []Operation{{ID: 7, Stage: Running, Started: now, Token: fingerprinter.Token("t"), After: State{Plan: "p2"}}},
 	}
 }
@@ -98,19 +100,26 @@ func TestFormatVersion1(t *testing.T) {
 	const stored = "017388f1eaa2ad34027031050161036f5b6e765452833414d9ba3afbb5d2bf01016f07b7a8456b754994f6aa58831d7f" +
 		"a7cbf2bfd16da177f68118574eb29bd95620c1030c4563616e70377a6c567649760345a2746e8df0285d1637eec89d07" +
 		"cb120102070772756e6e696e6788f1eaa2ad34008031663275c4c8f27cb7383cb93e1e6e0270320009953781"
-	if got := hex.EncodeToString(sample().Encode()); got != stored {
-		t.Errorf("got %s", got)
+	data, _ := hex.DecodeString(stored)
+	if got, err := Decode(data); err != nil || !reflect.DeepEqual(got, sample()) || !bytes.Equal(sample().Encode(), data) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestFormatVersion2(t *testing.T) {
+	const stored = "017388f1eaa2ad3401700301610901000773686f702f6462032f6575ecdec9bb"
+	r := &Record{Identity: Identity{"s", "shop/db", "/eu"}, Updated: now, State: state("p", `{"a":1}`).Intersect(state("p", `{"a":2}`))}
+	if got, err := Decode(r.Encode()); err != nil || !reflect.DeepEqual(got, r) || hex.EncodeToString(r.Encode()) != stored {
+		t.Errorf("got %+v from %x, %v", got, r.Encode(), err)
 	}
 }
 
 func begin(r *Record, id uint64, after State) *Record {
-	return r.Begin("s", Operation{ID: id, Stage: Sent, Started: now, After: after}, r)
+	return r.Begin(id, Intent{Change: Change{after.Plan, after.Parameters, true}}, now)
 }
 
 func advance(r *Record, id uint64, stage Stage) *Record {
-	op := r.Pending[r.index(id)]
-	op.Stage = stage
-	return r.Advance(op, now)
+	return r.Advance(id, stage, Fingerprint{}, now)
 }
 
 func TestOperations(t *testing.T) {
@@ -119,7 +128,7 @@ func TestOperations(t *testing.T) {
 	if unknown.Plan != "" || unknown.Parameters.Find("x").HasFingerprint() || !unknown.Parameters.Find("fixed").HasFingerprint() {
 		t.Fatalf("intersection: %+v", unknown)
 	}
-	base := &Record{Service: "s", Updated: now, State: old}
+	base := &Record{Identity: Identity{Service: "s"}, Updated: now, State: old}
 	sent := begin(base, 1, one)
 	racing := begin(sent, 2, two)
 	for _, c := range []struct {
@@ -154,22 +163,62 @@ func TestPendingOperationsAreBounded(t *testing.T) {
 	for id := range uint64(100) {
 		r = begin(r, id, State{Plan: "p1"})
 	}
-	later := r.Begin("s", Operation{ID: 100, Stage: Sent, Started: now.Add(time.Hour), After: State{Plan: "p2"}}, r)
+	later := r.Begin(100, Intent{Change: Change{Plan: "p2"}}, now.Add(time.Hour))
 	if len(r.Pending) != maxPending || len(later.Pending) != 1 || later.Known().Plan != "" || later.Succeeded(100, now).Known().Plan != "p2" {
 		t.Errorf("%d pending, and an hour later %d", len(r.Pending), len(later.Pending))
 	}
 }
 
-func TestLearnKeepsWhatIsProven(t *testing.T) {
-	r := &Record{Updated: now, State: State{Plan: "p0", Parameters: Set{}.With(
-		fingerprinter.Leaf("proven", []byte("0"), Proven), fingerprinter.Leaf("assumed", []byte("0"), Assumed))}}
-	offered := state("p1", `{"proven":1,"assumed":1,"new":1}`)
-	for force, want := range map[bool]string{false: "0", true: "1"} {
-		got := r.Learn("s", offered, force, now).Known()
-		for name, value := range map[string]string{"proven": want, "assumed": "1", "new": "1"} {
-			if !fingerprinter.Matches(got.Parameters.Find(name), []byte(value)) || got.Plan != "p"+want {
-				t.Errorf("force=%v: %s is not %s on plan %s", force, name, value, got.Plan)
+func TestUnpolledOperationsDoNotPileUp(t *testing.T) {
+	r := &Record{Updated: now}
+	for id := range uint64(10) {
+		r = advance(begin(r, id, State{Plan: "p"}), id, Running)
+	}
+	if len(r.Pending) != 1 {
+		t.Errorf("%d pending", len(r.Pending))
+	}
+}
+
+func TestAdopt(t *testing.T) {
+	leaf := func(name string, certainty Certainty) Value { return fingerprinter.Leaf(name, []byte("0"), certainty) }
+	holder := leaf("holder", Proven)
+	holder.Inside = Set{}.With(leaf("inner", Assumed))
+	r := &Record{Updated: now, State: State{Plan: "p0", Parameters: Set{}.With(leaf("proven", Proven), leaf("assumed", Assumed), holder,
+		Value{Name: "redacted", Certainty: Unknown}, Value{Name: "disputed", Certainty: Unknown, Disputed: true})}}
+	claim := state("p1", `{"proven":1,"assumed":1,"holder":1,"redacted":1,"disputed":1,"new":1}`)
+	for overwrite, want := range map[bool]string{false: "p0 new redacted", true: "p1 disputed new proven redacted"} {
+		known := r.Adopt(Identity{}, claim, overwrite, now).Known()
+		got := known.Plan
+		for _, v := range known.Parameters.Values {
+			if fingerprinter.Matches(&v, []byte("1")) {
+				got += " " + v.Name
 			}
 		}
+		if got != want || !known.Parameters.Find("assumed").IsAssumed() {
+			t.Errorf("overwrite=%v: took %s", overwrite, got)
+		}
+	}
+}
+
+func TestOnlyWhatIsEqualIsConfirmed(t *testing.T) {
+	members := func(text string) []osb.Value {
+		document, _ := osb.Document([]byte(text))
+		list, _ := document.Children()
+		return list
+	}
+	got := fingerprinter.Confirmed(members(`{"same":1,"masked":"x","unreported":1,"o":{"a":1,"b":1}}`), members(`{"same":1.0,"masked":"*","o":{"a":1,"b":2}}`))
+	o := got.Find("o")
+	if len(got.Values) != 2 || got.Complete || !got.Find("same").HasFingerprint() || o.HasFingerprint() || len(o.Inside.Values) != 1 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestARecordIsBounded(t *testing.T) {
+	var s State
+	for i := range 20 {
+		s = s.Apply(Change{Parameters: state("", fmt.Sprintf(`{"p%d":[%s0]}`, i, strings.Repeat("0,", 999))).Parameters})
+	}
+	if s.Parameters.Size() > maxStateValues || !s.Parameters.Find("p19").HasFingerprint() {
+		t.Errorf("%d values", s.Parameters.Size())
 	}
 }

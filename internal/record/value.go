@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"osb-proxy/internal/osb"
 )
 
 // Certainty says how well a value is known. Later ones are stronger. The numbers are stored.
@@ -29,8 +31,9 @@ func (c Certainty) MarshalText() ([]byte, error) { return []byte(c.String()), ni
 
 // UnmarshalText reads a certainty's name.
 func (c *Certainty) UnmarshalText(text []byte) error {
-	for *c = Untracked; *c <= Proven; *c++ {
-		if c.String() == string(text) {
+	for certainty := range Proven + 1 {
+		if certainty.String() == string(text) {
+			*c = certainty
 			return nil
 		}
 	}
@@ -46,11 +49,18 @@ type Value struct {
 	Fingerprint Fingerprint `json:"print,omitzero"`
 	// Spelling is the fingerprint of a long value's exact bytes. A match spares canonicalising it.
 	Spelling Fingerprint `json:"spelling,omitzero"`
-	Inside   Set         `json:"inside,omitzero"`
+	// Disputed is true if the value is unknown because an update may have changed it.
+	Disputed bool `json:"disputed,omitzero"`
+	Inside   Set  `json:"inside,omitzero"`
 }
 
 // HasFingerprint reports whether the value can be compared. v may be nil.
 func (v *Value) HasFingerprint() bool { return v != nil && v.Certainty >= Assumed }
+
+// IsAssumed reports whether the value, or anything inside it, is only assumed.
+func (v Value) IsAssumed() bool {
+	return v.Certainty == Assumed || slices.ContainsFunc(v.Inside.Values, Value.IsAssumed)
+}
 
 // Set is the known members of an object or items of an array. The zero value knows nothing.
 type Set struct {
@@ -61,7 +71,7 @@ type Set struct {
 }
 
 // maxValues bounds a Set. One that would be larger is cut short and no longer complete.
-const maxValues = 4096
+const maxValues = osb.MaxParameters
 
 func byName(a, b Value) int { return strings.Compare(a.Name, b.Name) }
 
@@ -83,7 +93,8 @@ func (s Set) With(values ...Value) Set {
 	known := Set{Values: result.Values}
 	var added []Value
 	for _, v := range values {
-		switch old := known.Find(v.Name); {
+		old := known.Find(v.Name)
+		switch {
 		case old != nil:
 			*old = v
 		case len(s.Values)+len(added) < maxValues:
@@ -113,53 +124,70 @@ func (s Set) Equal(t Set) bool {
 
 // Equal reports whether two values hold the same knowledge.
 func (v Value) Equal(w Value) bool {
-	return v.Name == w.Name && v.Certainty == w.Certainty && v.Fingerprint == w.Fingerprint && v.Spelling == w.Spelling && v.Inside.Equal(w.Inside)
+	return v.Name == w.Name && v.Certainty == w.Certainty && v.Disputed == w.Disputed &&
+		v.Fingerprint == w.Fingerprint && v.Spelling == w.Spelling && v.Inside.Equal(w.Inside)
 }
 
-// Assume returns s with everything proven weakened to assumed.
-func (s Set) Assume() Set {
-	s.Values = slices.Clone(s.Values)
+// Size counts the values, those inside others included.
+func (s Set) Size() int {
+	n := len(s.Values)
 	for i := range s.Values {
-		s.Values[i].Certainty, s.Values[i].Inside = min(s.Values[i].Certainty, Assumed), s.Values[i].Inside.Assume()
+		n += s.Values[i].Inside.Size()
 	}
-	return s
+	return n
 }
 
 // intersect returns what is true whichever of the two sets is right.
 func (s Set) intersect(t Set) Set {
+	if s.Equal(t) {
+		return s
+	}
 	values := make([]Value, 0, len(s.Values))
 	for _, a := range s.Values {
-		both := Value{Name: a.Name, Certainty: min(a.Certainty, Unknown)}
-		if b := t.Find(a.Name); b != nil {
-			both.Certainty, both.Inside = min(both.Certainty, b.Certainty), a.Inside.intersect(b.Inside)
-			if a.HasFingerprint() && b.HasFingerprint() && a.Fingerprint == b.Fingerprint {
-				both.Certainty, both.Fingerprint, both.Spelling = min(a.Certainty, b.Certainty), a.Fingerprint, a.Spelling
-			}
-		}
-		values = append(values, both)
+		values = append(values, a.intersect(t.Find(a.Name)))
 	}
 	for _, b := range t.Values {
 		if s.Find(b.Name) == nil {
-			values = append(values, Value{Name: b.Name, Certainty: min(b.Certainty, Unknown)})
+			values = append(values, b.intersect(nil))
 		}
 	}
 	return Set{Complete: s.Complete && t.Complete}.With(values...)
+}
+
+func (v Value) intersect(other *Value) Value {
+	both := Value{Name: v.Name, Certainty: min(v.Certainty, Unknown), Disputed: true}
+	if other == nil {
+		return both
+	}
+	both.Inside = v.Inside.intersect(other.Inside)
+	if v.Fingerprint != other.Fingerprint {
+		both.Certainty = min(both.Certainty, other.Certainty)
+		return both
+	}
+	v.Certainty = min(v.Certainty, other.Certainty)
+	v.Disputed = v.Disputed || other.Disputed
+	v.Inside = both.Inside
+	return v
 }
 
 // fill returns s with its gaps and assumptions settled by learned. What s has proven stays.
 func (s Set) fill(learned Set) Set {
 	var better []Value
 	for _, v := range learned.Values {
-		switch old := s.Find(v.Name); {
-		case old == nil && s.Complete: // Known to be absent.
+		old := s.Find(v.Name)
+		switch {
 		case old == nil:
 			better = append(better, v)
-		case old.Certainty < Proven && v.HasFingerprint():
+		case old.Certainty == Proven && !old.IsAssumed():
+		case v.HasFingerprint():
 			v.Inside = old.Inside.fill(v.Inside)
 			better = append(better, v)
+		default:
+			partly := *old
+			partly.Inside = old.Inside.fill(v.Inside)
+			better = append(better, partly)
 		}
 	}
-	s = s.With(better...)
-	s.Complete = s.Complete || learned.Complete && len(s.Values) < maxValues
-	return s
+	s.Complete = s.Complete || learned.Complete
+	return s.With(better...)
 }

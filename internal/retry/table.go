@@ -1,147 +1,156 @@
-// Package retry owns the retry table: which failures of which requests are tried again, how soon,
-// and what the caller is told when tries run out.
+// Package retry owns the retry table: which failures of which requests are tried again, for how long,
+// and which answer says most when tries run out. It has no I/O, clock or logger.
 package retry
 
 import (
-	"errors"
 	"net/http"
-	"strconv"
 	"time"
 
-	"osb-proxy/internal/upstream"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"osb-proxy/internal/osb"
 )
 
-// Cause is a row of the table. The zero value is an answer that is relayed as it is.
-type Cause uint8
+// Cause is a row of the table.
+type Cause string
 
-// The causes of a retry.
+// The causes of a retry. None is an answer that is relayed as it is.
 const (
-	none Cause = iota
-	NotSent
-	Unavailable
-	Conflict
-	ServerError
-	MayHaveLanded
-	// Causes is one more than the last cause.
-	Causes
+	None          Cause = ""
+	NotSent       Cause = "not_sent"
+	Unavailable   Cause = "unavailable"
+	Conflict      Cause = "conflict"
+	ServerError   Cause = "server_error"
+	MayHaveLanded Cause = "may_have_landed"
 )
 
-func (c Cause) String() string {
-	return [Causes]string{"", "not_sent", "unavailable", "conflict", "server_error", "may_have_landed"}[c]
-}
+// Causes lists every cause but None.
+var Causes = []Cause{NotSent, Unavailable, Conflict, ServerError, MayHaveLanded}
 
-type rule uint8
+// Rule is a cell of the table.
+type Rule uint8
 
+// The rules.
 const (
-	no rule = iota
-	yes
-	briefly   // Such failures are often permanent.
-	lookFirst // Some brokers start a second run for a repeated request.
+	No Rule = iota
+	Yes
+	// Briefly allows BriefTries such failures, since they are often permanent.
+	Briefly
+	// WhileBusy is Briefly, but does not count a failure while an operation is in progress.
+	WhileBusy
+	// LookFirst resends only if no operation is in progress: some brokers start a second run.
+	LookFirst
 	ifReplays
 )
 
-// briefTries is how often a brief failure, or a dropped connection, may happen to one request.
-const briefTries = 3
+// BriefTries is how often a brief failure, or a dropped connection, may happen to one request.
+const BriefTries = 3
 
-var table = [Causes]struct{ get, remove, patch, put rule }{
-	NotSent:       {yes, yes, yes, yes},
-	Unavailable:   {yes, yes, yes, yes},
-	Conflict:      {no, briefly, briefly, no},
-	ServerError:   {briefly, briefly, briefly, no},
-	MayHaveLanded: {yes, lookFirst, lookFirst, ifReplays},
+var table = map[Cause]struct{ get, remove, patch, put Rule }{
+	NotSent:       {Yes, Yes, Yes, Yes},
+	Unavailable:   {Yes, Yes, Yes, Yes},
+	Conflict:      {No, WhileBusy, WhileBusy, No},
+	ServerError:   {Briefly, Briefly, Briefly, No},
+	MayHaveLanded: {Yes, LookFirst, LookFirst, ifReplays},
 }
 
-// rule returns the cell for a failure, with the broker's profile applied: no, yes, briefly or lookFirst.
-func (c *Call) rule(method string, f failure) rule {
-	row := table[f.cause]
-	cell := row.put
+// Safety says which requests a broker can be sent twice.
+type Safety struct {
+	// Deduplicates is true if no repeated request starts a second run.
+	Deduplicates bool
+	// ReplayCreates is the operator's word that a repeated provision or bind does not.
+	ReplayCreates bool
+}
+
+// RuleFor returns the cell for a failure of a request.
+func RuleFor(method string, f Failure, safety Safety) Rule {
+	if f.Cause == None || f.Final {
+		return No
+	}
+	row := table[f.Cause]
+	rule := row.put
+	switch method {
+	case http.MethodGet:
+		rule = row.get
+	case http.MethodDelete:
+		rule = row.remove
+	case http.MethodPatch:
+		rule = row.patch
+	}
 	switch {
-	case f.final:
-		return no
-	case method == http.MethodGet, method == http.MethodHead:
-		cell = row.get
-	case !c.Known: // Nothing is known about an endpoint outside the protocol.
-		if cell == ifReplays {
-			return no
-		}
-	case method == http.MethodDelete:
-		cell = row.remove
-	case method == http.MethodPatch:
-		cell = row.patch
+	case rule == LookFirst && safety.Deduplicates:
+		return Yes
+	case rule == ifReplays && (safety.Deduplicates || safety.ReplayCreates):
+		return Yes
+	case rule == ifReplays:
+		return No
 	}
+	return rule
+}
+
+// Failure is what went wrong with one try. The zero value is nothing that a retry could mend.
+type Failure struct {
+	Cause Cause
+	// Final is true if it is known that another try would not help.
+	Final bool
+	// Landed is true if the broker may have acted on the request.
+	Landed bool
+	// Busy is true if the broker says that another operation on the instance is running.
+	Busy bool
+}
+
+// IsTransient reports whether the failure says nothing about the request, and is likely to pass.
+func (f Failure) IsTransient() bool {
+	return f.Cause == NotSent || f.Cause == Unavailable || f.Cause == MayHaveLanded
+}
+
+// Unanswered classifies a try that got no answer.
+func Unanswered(sent, permanent bool) Failure {
+	if sent {
+		return Failure{Cause: MayHaveLanded, Final: permanent, Landed: true}
+	}
+	return Failure{Cause: NotSent, Final: permanent}
+}
+
+// Classify finds the row for an answer.
+func Classify(a *osb.Answer) Failure {
+	if a.Status < http.StatusBadRequest {
+		return Failure{}
+	}
+	reply := a.Reply()
+	f := Failure{Final: reply.IsFinal(), Landed: a.Status >= http.StatusInternalServerError}
+	f.Busy = reply.IsBusy() && (a.Status == http.StatusUnprocessableEntity || a.Status == http.StatusConflict)
 	switch {
-	case cell == lookFirst && c.Deduplicates, cell == ifReplays && (c.Deduplicates || c.ReplayCreates):
-		return yes
-	case cell == ifReplays:
-		return no
-	}
-	return cell
-}
-
-// failure is what went wrong with one try.
-type failure struct {
-	cause Cause
-	// final is true if it is known that another try would not help.
-	final bool
-	// landed is true if the broker may have acted on the request.
-	landed  bool
-	dropped bool
-	// text is safe to log.
-	text       string
-	retryAfter time.Duration
-}
-
-func classify(resp *http.Response, err error) failure {
-	if err != nil {
-		f, ok := errors.AsType[*upstream.Failure](err)
-		switch {
-		case !ok:
-			return failure{cause: MayHaveLanded, final: true, landed: true, text: "no answer"}
-		case f.Sent:
-			return failure{cause: MayHaveLanded, final: f.Permanent, landed: true, dropped: true, text: f.Cause}
-		}
-		return failure{cause: NotSent, final: f.Permanent, text: f.Cause}
-	}
-	status := resp.StatusCode
-	if status < http.StatusBadRequest {
-		return failure{}
-	}
-	reply := upstream.Reply(resp)
-	f := failure{
-		final:  reply.UpdateRepeatable != nil && !*reply.UpdateRepeatable,
-		landed: status >= http.StatusInternalServerError && status != http.StatusServiceUnavailable,
-		text:   "status " + strconv.Itoa(status), retryAfter: retryAfter(resp.Header.Get("Retry-After")),
-	}
-	switch status {
-	case http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		f.cause = Unavailable
-	case http.StatusUnprocessableEntity:
-		if reply.Busy() {
-			f.cause, f.text = Unavailable, f.text+" ConcurrencyError"
-		}
-	case http.StatusConflict:
-		f.cause = Conflict
-	case http.StatusInternalServerError:
-		f.cause = ServerError
-	case http.StatusBadGateway, http.StatusGatewayTimeout:
-		f.cause = MayHaveLanded
+	case f.Busy && (a.Status != http.StatusConflict || reply.Error == osb.ConcurrencyError):
+		f.Cause = Unavailable
+	case a.Status == http.StatusRequestTimeout, a.Status == http.StatusTooManyRequests:
+		f.Cause = Unavailable
+	case a.Status == http.StatusServiceUnavailable && isFromBroker(a):
+		f.Cause = Unavailable
+		f.Landed = false
+	case a.Status == http.StatusServiceUnavailable, a.Status == http.StatusBadGateway, a.Status == http.StatusGatewayTimeout:
+		f.Cause = MayHaveLanded
+	case a.Status == http.StatusConflict:
+		f.Cause = Conflict
+	case a.Status == http.StatusInternalServerError:
+		f.Cause = ServerError
 	}
 	return f
 }
 
-// Passing reports whether a try failed in a way that says nothing about the request, and is likely to pass.
-func Passing(resp *http.Response, err error) bool {
-	cause := classify(resp, err).cause
-	return cause == NotSent || cause == Unavailable || cause == MayHaveLanded
+// isFromBroker tells a considered 503 from a sidecar's, which also comes when the connection to the
+// broker breaks after the request was sent.
+func isFromBroker(a *osb.Answer) bool {
+	return a.Header.Get("Retry-After") != "" || jsontext.Value(a.Text()).IsValid()
 }
 
-// retryAfter reads seconds or a date.
-func retryAfter(header string) time.Duration {
-	if seconds, err := strconv.ParseUint(header, 10, 31); err == nil || errors.Is(err, strconv.ErrRange) {
-		return time.Duration(seconds) * time.Second
+// Window is how long a caller's requests are tried, unless the operator has set it.
+func Window(platform osb.Platform, op osb.Operation) time.Duration {
+	switch {
+	case platform == osb.CloudFoundry, platform == osb.Kubernetes && op == osb.Bind:
+		return 30 * time.Second // They try only once, and wait a minute.
+	case platform == osb.Kubernetes:
+		return 2 * time.Second // Service Catalog retries by itself, and has five workers for all brokers.
 	}
-	if date, err := http.ParseTime(header); err == nil {
-		return time.Until(date)
-	}
-	return 0
+	return 8 * time.Second // Service Manager waits 10 s.
 }

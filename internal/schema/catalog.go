@@ -12,16 +12,21 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// MaxCatalogBytes is the size above which a catalog counts as unreadable.
-const MaxCatalogBytes = 64 << 20
-
-// maxWithdrawn bounds the plans that are kept after they left the catalog.
-const maxWithdrawn = 1000
+const (
+	// MaxCatalogBytes is the size above which a catalog counts as unreadable.
+	MaxCatalogBytes = 8 << 20
+	// MaxWeight bounds what is kept of one catalog. Compiled, schemas take some twenty times their size.
+	MaxWeight = 1 << 20
+	// entryWeight is what a service or a plan counts for, besides its names and schemas.
+	entryWeight = 16
+)
 
 // Catalog is the services of one broker. A nil Catalog has none.
 type Catalog struct {
 	Services []*Service
-	byID     map[string]*Service
+	// Weight is about the bytes of its ids, names and distinct schemas.
+	Weight int
+	byID   map[string]*Service
 }
 
 // Service is one offering.
@@ -41,8 +46,20 @@ type Plan struct {
 	Updateable bool
 	// Withdrawn is true if it has left the catalog.
 	Withdrawn bool
-	rules     func() *planRules
+	// schemas may be shared with other plans.
+	schemas *schemas
 }
+
+type schemas struct {
+	size  int
+	rules func() *planRules
+}
+
+var unreadSchemas = &schemas{rules: sync.OnceValue(func() *planRules {
+	rules := compilePlan(nil)
+	rules.problems = []string{"the catalog has over 1 MiB of distinct schemas, so this plan's were not read"}
+	return rules
+})}
 
 type catalogJSON struct {
 	Services *[]struct {
@@ -72,47 +89,68 @@ func Parse(data []byte) (*Catalog, error) {
 		return nil, errors.New(`not a catalog: it has no "services" list`)
 	}
 	catalog := &Catalog{byID: map[string]*Service{}}
+	distinct := map[string]*schemas{}
 	for _, s := range *doc.Services {
-		service := catalog.add(&Service{ID: s.ID, Name: s.Name, Retrievable: s.Retrievable.Kind() == 't'})
+		service := catalog.addService(&Service{ID: s.ID, Name: s.Name, Retrievable: s.Retrievable.Kind() == 't'})
 		for _, p := range s.Plans {
-			schemas := p.Schemas
-			service.add(&Plan{
-				ID: p.ID, Name: p.Name,
-				Updateable: p.Updateable.Kind() == 't' || p.Updateable.Kind() != 'f' && s.Updateable.Kind() == 't',
-				rules:      sync.OnceValue(func() *planRules { return compilePlan(schemas) }),
-			})
+			updateable := p.Updateable.Kind() == 't' || (p.Updateable.Kind() != 'f' && s.Updateable.Kind() == 't')
+			catalog.addPlan(service, &Plan{ID: p.ID, Name: p.Name, Updateable: updateable, schemas: catalog.keep(p.Schemas, distinct)})
 		}
+	}
+	if catalog.Weight > 2*MaxWeight {
+		return nil, errors.New("the catalog has too many services and plans")
 	}
 	return catalog, nil
 }
 
-func (c *Catalog) add(s *Service) *Service {
+// keep returns a plan's schemas, shared with any plan that has the same.
+func (c *Catalog) keep(raw jsontext.Value, distinct map[string]*schemas) *schemas {
+	_ = raw.Compact(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) // It is valid or absent.
+	if same, ok := distinct[string(raw)]; ok {
+		return same
+	}
+	if c.Weight+len(raw) > MaxWeight {
+		return unreadSchemas
+	}
+	text := string(raw)
+	c.Weight += len(text)
+	distinct[text] = &schemas{len(text), sync.OnceValue(func() *planRules { return compilePlan([]byte(text)) })}
+	return distinct[text]
+}
+
+func (c *Catalog) addService(s *Service) *Service {
 	s.byID = map[string]*Plan{}
-	c.Services, c.byID[s.ID] = append(c.Services, s), s
+	c.Services = append(c.Services, s)
+	c.byID[s.ID] = s
+	c.Weight += entryWeight + len(s.ID) + len(s.Name)
 	return s
 }
 
-func (s *Service) add(p *Plan) { s.Plans, s.byID[p.ID] = append(s.Plans, p), p }
+func (c *Catalog) addPlan(s *Service, p *Plan) {
+	s.Plans = append(s.Plans, p)
+	s.byID[p.ID] = p
+	c.Weight += entryWeight + len(p.ID) + len(p.Name)
+}
 
-// KeepWithdrawn adds the plans of an earlier catalog that c lacks. Call it before c is shared.
+// KeepWithdrawn adds the plans of an earlier catalog that c lacks, as far as MaxWeight allows.
+// Call it before c is shared.
 func (c *Catalog) KeepWithdrawn(earlier *Catalog) {
 	if earlier == nil {
 		return
 	}
-	kept := 0
 	for _, old := range earlier.Services {
 		for _, plan := range old.Plans {
 			service := c.Service(old.ID)
-			if kept == maxWithdrawn || service.Plan(plan.ID) != nil {
+			if service.Plan(plan.ID) != nil || c.Weight+plan.schemas.size > MaxWeight {
 				continue
 			}
 			if service == nil {
-				service = c.add(&Service{ID: old.ID, Name: old.Name, Retrievable: old.Retrievable})
+				service = c.addService(&Service{ID: old.ID, Name: old.Name, Retrievable: old.Retrievable})
 			}
 			withdrawn := *plan
 			withdrawn.Withdrawn = true
-			service.add(&withdrawn)
-			kept++
+			c.addPlan(service, &withdrawn)
+			c.Weight += plan.schemas.size
 		}
 	}
 }
@@ -147,4 +185,12 @@ func (s *Service) FindPlan(idOrName string) *Plan {
 		return s.Plans[i]
 	}
 	return nil
+}
+
+// PlanName returns the name that users know a plan by or, failing that, its id. s may be nil.
+func (s *Service) PlanName(id string) string {
+	if plan := s.Plan(id); plan != nil && plan.Name != "" {
+		return plan.Name
+	}
+	return id
 }

@@ -141,8 +141,8 @@ func (c *compiler) fill(n *node, schema object, isRoot bool) {
 	c.combinators(n, schema)
 	c.presence(n, schema)
 	not, isObject := schema["not"].(object)
-	n.never = isObject && len(not) == 0 || schema["not"] == true && c.draft >= draft6 || slices.ContainsFunc(n.all, (*node).isNever) ||
-		slices.ContainsFunc(n.choices, allNever)
+	notAnything := (isObject && len(not) == 0) || (schema["not"] == true && c.draft >= draft6)
+	n.never = notAnything || slices.ContainsFunc(n.all, (*node).isNever) || slices.ContainsFunc(n.choices, allNever)
 }
 
 func allNever(nodes []*node) bool {
@@ -205,9 +205,11 @@ func (c *compiler) items(n *node, schema object) {
 	case isTuple && c.draft >= draft2020:
 		c.notUnderstood(nil, "items is a list")
 	case isTuple:
-		n.tuple, n.items = c.list(schema["items"]), c.closable(schema["additionalItems"])
+		n.tuple = c.list(schema["items"])
+		n.items = c.closable(schema["additionalItems"])
 	case c.draft >= draft2020:
-		n.tuple, n.items = c.list(schema["prefixItems"]), c.node(schema["items"])
+		n.tuple = c.list(schema["prefixItems"])
+		n.items = c.node(schema["items"])
 	default:
 		n.items = c.node(schema["items"])
 	}

@@ -68,7 +68,7 @@ func dig(value any, names ...string) any {
 func (d *document) rebases(schema object) bool {
 	_, modern := schema["$id"].(string)
 	_, old := schema["id"].(string)
-	return modern || old && d.draft <= draft7
+	return modern || (old && d.draft <= draft7)
 }
 
 var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
@@ -78,7 +78,7 @@ func (d *document) resolve(ref any) (any, bool) {
 	text, _ := ref.(string)
 	fragment, local := strings.CutPrefix(text, "#")
 	pointer, err := url.PathUnescape(fragment)
-	if !local || err != nil || pointer != "" && pointer[0] != '/' {
+	if !local || err != nil || (pointer != "" && pointer[0] != '/') {
 		return nil, false
 	}
 	at := d.root

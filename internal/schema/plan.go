@@ -39,7 +39,7 @@ type Parameter struct {
 	Reason string
 	// Declared is true if the create schema knows the parameter, or the plan declares none at all.
 	Declared bool
-	// Named is true for a top-level name that one of the schemas spells out.
+	// Named is true if one of the schemas spells the name out. Any other name may be a user's data.
 	Named bool
 	// Required is true if the update schema may require it; it is then never stripped.
 	Required bool
@@ -78,8 +78,10 @@ func compilePlan(schemas []byte) *planRules {
 		return root
 	}
 	r.root = Parameter{rules: r, create: compileAs("create", r.create), update: compileAs("update", r.update), Nested: true}
-	created, updated := memberNames(r.root.create), memberNames(r.root.update)
-	r.declaresNone, r.namesSome = len(created) == 0, len(updated) > 0
+	created := memberNames(r.root.create)
+	updated := memberNames(r.root.update)
+	r.declaresNone = len(created) == 0
+	r.namesSome = len(updated) > 0
 	maps.Copy(r.names, created)
 	maps.Copy(r.names, updated)
 	return r
@@ -103,11 +105,11 @@ func (p *Plan) Root() *Parameter {
 	if p == nil {
 		return unknown
 	}
-	return &p.rules().root
+	return &p.schemas.rules().root
 }
 
 // Problems lists the parts of the plan's schemas that were not understood, and so forbid nothing.
-func (p *Plan) Problems() []string { return p.rules().problems }
+func (p *Plan) Problems() []string { return p.schemas.rules().problems }
 
 // Names lists the members that either schema declares at this place, sorted.
 func (p *Parameter) Names() []string {
@@ -124,6 +126,15 @@ func (p *Parameter) RequiredNames() []string {
 		return false
 	})
 	return slices.Sorted(maps.Keys(names))
+}
+
+// Inside returns the place of a member or, if name is empty, of an array's items, with no class.
+// Unlike Member and Item, it also goes where nothing can be provision-only.
+func (p *Parameter) Inside(name string) *Parameter {
+	if name == "" {
+		return p.child(new(Walk), step{})
+	}
+	return p.child(new(Walk), step{name: name, index: -1})
 }
 
 // Item returns the array item at index.
@@ -160,18 +171,16 @@ func (p *Parameter) Member(w *Walk, name string) *Parameter {
 func (p *Parameter) child(w *Walk, s step) *Parameter {
 	c := &Parameter{rules: p.rules, create: w.descend(p.create, s), update: w.descend(p.update, s)}
 	// Where both schemas admit the same members, a member that the update schema rejects is a typo.
-	c.Nested = c.create != nil && c.create.marks ||
-		admits(c.update) && c.update.restricts && (c.create == nil || c.create.shape != c.update.shape)
+	marks := c.create != nil && c.create.marks
+	restricts := admits(c.update) && c.update.restricts && (c.create == nil || c.create.shape != c.update.shape)
+	c.Nested = marks || restricts
 	return c
 }
 
 func (p *Parameter) classify(w *Walk, name string) *Parameter {
 	c := p.child(w, step{name: name, index: -1})
-	declared, marked := false, false
-	w.some(p.create, func(n *node) bool {
-		declared = declared || n.declares(name)
-		return false
-	})
+	declared := w.some(p.create, func(n *node) bool { return n.declares(name) })
+	marked := false
 	w.always(p.create, func(n *node) bool {
 		// Annotations are read from the declaration itself, so they hold under any $schema.
 		return w.always(n.properties[name], func(property *node) bool {
@@ -184,9 +193,10 @@ func (p *Parameter) classify(w *Walk, name string) *Parameter {
 	})
 	c.Declared = declared || p.rules.declaresNone
 	c.Required = w.some(p.update, func(n *node) bool { return n.required[name] })
+	spellsOut := func(n *node) bool { return n.hasProperty(name) }
+	c.Named = w.some(p.create, spellsOut) || w.some(p.update, spellsOut)
 	topLevel := p == &p.rules.root
 	if topLevel {
-		c.Named = p.rules.names[name]
 		c.validator = sync.OnceValue(func() *validator { return newValidator(p.rules.update, c.update) })
 	}
 	switch {

@@ -46,7 +46,8 @@ func summarise(n *node, schema object) summary {
 		for _, child := range branches {
 			// A branch that restricts nothing changes no shape; this keeps enums written as oneOf out of it.
 			shape := s.shape
-			if add("choice", "", i, child); child != nil && child.shape == 0 {
+			add("choice", "", i, child)
+			if child != nil && child.shape == 0 {
 				s.shape = shape
 			}
 		}

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -46,7 +47,8 @@ var keywords = func() map[string]keywordKind {
 }()
 
 // Violations lists the ways in which a top-level parameter's value fails the update schema.
-// It is empty if the value passes or that cannot be decided. It quotes the schema, never the value.
+// It is empty if the value passes or that cannot be decided. Each names the keyword, and quotes the
+// schema but never the value: a key that the schema does not name is shown as *.
 func (p *Parameter) Violations(value []byte) []string {
 	if p.validator == nil {
 		return nil
@@ -58,22 +60,25 @@ func (p *Parameter) Violations(value []byte) []string {
 type validator struct {
 	schema *gojsonschema.Schema
 	size   int
+	// names are the members that the schema spells out, at any depth.
+	names map[string]bool
 }
 
 func newValidator(doc *document, n *node) (v *validator) {
 	defer func() { _ = recover() }() // gojsonschema panics on some malformed schemas.
-	in := inliner{document: doc}
+	in := inliner{document: doc, names: map[string]bool{}}
 	standalone := in.node(n)
 	if n == nil || in.failed {
 		return nil
 	}
 	loader := gojsonschema.NewSchemaLoader()
-	loader.AutoDetect, loader.Draft = false, gojsonschema.Draft(min(doc.draft, draft7))
+	loader.AutoDetect = false
+	loader.Draft = gojsonschema.Draft(min(doc.draft, draft7))
 	schema, err := loader.Compile(offline{gojsonschema.NewRawLoader(standalone)})
 	if err != nil {
 		return nil
 	}
-	return &validator{schema, in.size}
+	return &validator{schema, in.size, in.names}
 }
 
 func (v *validator) violations(raw []byte) (violations []string) {
@@ -90,14 +95,42 @@ func (v *validator) violations(raw []byte) (violations []string) {
 		return nil
 	}
 	for _, e := range result.Errors() {
-		text := strings.TrimPrefix(e.Description(), e.Field()+" ")
-		if e.Field() != gojsonschema.STRING_CONTEXT_ROOT {
-			text = e.Field() + ": " + text
-		}
-		violations = append(violations, text)
+		violations = append(violations, v.describe(e))
 	}
 	slices.Sort(violations)
-	return violations
+	return slices.Compact(violations)
+}
+
+// failedKeywords maps gojsonschema's error types to keywords, where the two differ.
+var failedKeywords = map[string]string{
+	"invalid_type": "type", "number_any_of": "anyOf", "number_one_of": "oneOf", "number_all_of": "allOf", "number_not": "not",
+	"missing_dependency": "dependencies", "array_no_additional_items": "additionalItems", "array_min_items": "minItems",
+	"array_max_items": "maxItems", "unique": "uniqueItems", "array_min_properties": "minProperties",
+	"array_max_properties": "maxProperties", "string_gte": "minLength", "string_lte": "maxLength", "multiple_of": "multipleOf",
+	"number_gte": "minimum", "number_gt": "exclusiveMinimum", "number_lte": "maximum", "number_lt": "exclusiveMaximum",
+	"condition_then": "then", "condition_else": "else", "additional_property_not_allowed": "additionalProperties",
+	"invalid_property_pattern": "patternProperties", "invalid_property_name": "propertyNames",
+}
+
+func (v *validator) describe(e gojsonschema.ResultError) string {
+	keyword := cmp.Or(failedKeywords[e.Type()], e.Type())
+	text := strings.TrimPrefix(e.Description(), e.Field()+" ")
+	if _, quotesKey := e.Details()["property"]; quotesKey && keyword != "required" {
+		text = "holds a member that is not allowed"
+	}
+	text += " (" + keyword + ")"
+
+	const separator = "\x00"
+	path := strings.Split(e.Context().String(separator), separator)[1:]
+	if len(path) == 0 {
+		return text
+	}
+	for i, name := range path {
+		if !v.names[name] {
+			path[i] = "*"
+		}
+	}
+	return strings.Join(path, ".") + ": " + text
 }
 
 // hasHugeNumber finds numbers that would take gojsonschema's exact arithmetic very long.
@@ -123,6 +156,7 @@ type inliner struct {
 	*document
 	size   int
 	failed bool
+	names  map[string]bool
 }
 
 func (in *inliner) grow() bool {
@@ -138,9 +172,11 @@ func (in *inliner) node(n *node) any {
 	if n.source != nil {
 		return in.schema(n.source)
 	}
-	keyword, branches := "allOf", n.all
+	keyword := "allOf"
+	branches := n.all
 	if len(n.choices) > 0 {
-		keyword, branches = "anyOf", n.choices[0]
+		keyword = "anyOf"
+		branches = n.choices[0]
 	}
 	list := make([]any, len(branches))
 	for i, branch := range branches {
@@ -182,7 +218,8 @@ func (in *inliner) keywords(source object) object {
 		switch keywords[keyword] {
 		case annotation:
 		case assertion:
-			copied[keyword], in.failed = value, in.failed || hasHugeNumber(value)
+			copied[keyword] = value
+			in.failed = in.failed || hasHugeNumber(value)
 		case subschema:
 			copied[keyword] = in.schema(value)
 		case subschemas:
@@ -190,6 +227,7 @@ func (in *inliner) keywords(source object) object {
 			each := make(object, len(members))
 			for name, member := range members {
 				each[name] = in.schema(member)
+				in.names[name] = true
 			}
 			copied[keyword] = each
 		case unsupported:

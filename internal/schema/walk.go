@@ -27,7 +27,8 @@ func (w *Walk) descend(n *node, s step) *node {
 }
 
 func (w *Walk) descendOnce(n *node, s step, memo map[*node]*node) *node {
-	if w.steps++; n == nil || n.opaque || w.spent() {
+	w.steps++
+	if n == nil || n.opaque || w.spent() {
 		return nil
 	}
 	if n.never {
@@ -68,10 +69,12 @@ func (w *Walk) own(n *node, s step, parts []*node) []*node {
 	property, matched := n.properties[s.name]
 	parts = append(parts, property)
 	for _, p := range n.patterns {
-		if w.steps++; p.re == nil {
+		w.steps++
+		if p.re == nil {
 			matched = true
 		} else if p.re.MatchString(s.name) {
-			parts, matched = append(parts, p.schema), true
+			parts = append(parts, p.schema)
+			matched = true
 		}
 	}
 	if !matched {
@@ -111,7 +114,8 @@ func anyOf(branches []*node) *node {
 	if slices.Contains(branches, nil) {
 		return nil
 	}
-	switch branches = slices.Compact(slices.DeleteFunc(branches, (*node).isNever)); len(branches) {
+	branches = slices.Compact(slices.DeleteFunc(branches, (*node).isNever))
+	switch len(branches) {
 	case 0:
 		return nothing
 	case 1:
@@ -134,16 +138,19 @@ func (w *Walk) some(n *node, test func(*node) bool) bool {
 	if len(n.all)+len(n.choices)+len(n.beside) == 0 {
 		return test(n)
 	}
-	seen, queue := map[*node]bool{nil: true}, []*node{n}
+	seen := map[*node]bool{nil: true}
+	queue := []*node{n}
 	for len(queue) > 0 {
 		n, queue = queue[0], queue[1:]
-		if w.steps++; w.spent() {
+		w.steps++
+		if w.spent() {
 			return true
 		}
 		if seen[n] {
 			continue
 		}
-		if seen[n] = true; test(n) {
+		seen[n] = true
+		if test(n) {
 			return true
 		}
 		queue = append(append(queue, n.all...), n.beside...)
@@ -159,22 +166,31 @@ func (w *Walk) always(n *node, test func(*node) bool) bool {
 	if n == nil || len(n.all) == 0 {
 		return n != nil && test(n)
 	}
-	seen, queue := map[*node]bool{nil: true}, []*node{n}
+	seen := map[*node]bool{nil: true}
+	queue := []*node{n}
 	for ; len(queue) > 0 && !w.spent(); queue = queue[1:] {
-		if w.steps++; !seen[queue[0]] {
-			if seen[queue[0]] = true; test(queue[0]) {
-				return true
-			}
-			queue = append(queue, queue[0].all...)
+		w.steps++
+		n = queue[0]
+		if seen[n] {
+			continue
 		}
+		seen[n] = true
+		if test(n) {
+			return true
+		}
+		queue = append(queue, n.all...)
 	}
 	return false
 }
 
+func (n *node) hasProperty(name string) bool {
+	_, named := n.properties[name]
+	return named
+}
+
 // declares reports whether n names the member, or has a pattern that is known to match it.
 func (n *node) declares(name string) bool {
-	_, named := n.properties[name]
-	return named || slices.ContainsFunc(n.patterns, func(p pattern) bool { return p.re != nil && p.re.MatchString(name) })
+	return n.hasProperty(name) || slices.ContainsFunc(n.patterns, func(p pattern) bool { return p.re != nil && p.re.MatchString(name) })
 }
 
 // mayName is declares, with the benefit of the doubt.

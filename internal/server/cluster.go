@@ -66,9 +66,7 @@ func (s *server) configure() {
 	if s.agent != nil {
 		brokers = s.agent.Configure(brokers)
 	}
-	for _, b := range brokers {
-		s.clusterMetrics.AddBroker(b.Name)
-	}
+	s.clusterMetrics.SetBrokers(brokers)
 	s.proxy.Configure(brokers)
 }
 

@@ -58,6 +58,9 @@ func (s *server) apply(ctx context.Context, l *loaded) {
 	if err := s.store.SetBrokers(ctx, names); err != nil {
 		s.Log.Warn("cannot note the broker names in the store; commands may need --broker", zap.Error(err))
 	}
+	for _, name := range names {
+		s.ledger.RecallTrust(ctx, name)
+	}
 	recorded, _ := s.store.Counts(ctx) // This is only for the warning.
 	for name, count := range recorded {
 		if !slices.Contains(names, name) {

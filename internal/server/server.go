@@ -149,7 +149,7 @@ func (s *server) serve(ctx context.Context, first *loaded) error {
 	status := s.newHTTP(s.statusHandler())
 	defer closeHTTP(status)
 	start(status, s.status)
-	control := s.newHTTP(admin.Service{Store: s.store, Flush: s.ledger.Flush})
+	control := s.newHTTP(admin.Service{Store: s.store, Ledger: s.ledger})
 	defer closeHTTP(control)
 	start(control, s.control)
 	webhook := s.newHTTP(s.holdingStore(s.webhooks()))

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 )
 
 // Options says which store to open.
@@ -52,20 +53,27 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = s.checkFormat(ctx); err == nil {
-		s.key, err = s.checkKey(ctx, o, secret)
-	}
+	err = s.prepare(ctx, o, secret)
 	if err != nil {
 		return nil, errors.Join(err, s.backend.close())
 	}
 	return s, nil
 }
 
-func (s *Store) checkFormat(ctx context.Context) error {
-	ours := fmt.Sprint(FormatVersion)
-	version, err := s.backend.setting(ctx, settingFormat, ours)
-	if err == nil && version != ours {
-		return fmt.Errorf("the store has format version %q and this build reads version %s: run the newer osb-proxy that wrote it", version, ours)
+// prepare checks the format and the key, and only then raises an older format's version: that keeps
+// an older build from misreading the records that this one writes.
+func (s *Store) prepare(ctx context.Context, o Options, secret []byte) error {
+	ours := strconv.Itoa(FormatVersion)
+	stored, err := s.backend.setting(ctx, settingFormat, ours)
+	if err != nil {
+		return err
 	}
-	return err
+	if version, _ := strconv.Atoi(stored); version < 1 || version > FormatVersion {
+		return fmt.Errorf("the store has format version %q and this build reads up to version %s: run the newer osb-proxy that wrote it", stored, ours)
+	}
+	s.key, err = s.checkKey(ctx, o, secret)
+	if err != nil || stored == ours {
+		return err
+	}
+	return s.backend.set(ctx, settingFormat, ours)
 }

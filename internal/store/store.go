@@ -13,8 +13,9 @@ import (
 	"osb-proxy/internal/record"
 )
 
-// FormatVersion is the version of the stored data, in both backends and in exports.
-const FormatVersion = 1
+// FormatVersion is the version of the stored data, in both backends and in exports. Format 2 only adds
+// fields to a record, so one in format 1 reads as it is.
+const FormatVersion = 2
 
 // HistoryLength is how many decisions are kept for an instance.
 const HistoryLength = 20

@@ -157,11 +157,30 @@ var suite = map[string]func(*testing.T, Options){
 		o.Key += "!"
 		wantError(t, o, "wrong fingerprint key")
 	},
+	"format 1 is raised, and its records stay": func(t *testing.T, o Options) {
+		s := open(t, o)
+		rig.Must(t, s.Apply(t.Context(), onPlan(a, "p")))
+		rig.Must(t, s.backend.set(t.Context(), settingFormat, "1"))
+		rig.Must(t, s.Close())
+		s = open(t, o)
+		if version, _ := s.backend.setting(t.Context(), settingFormat, ""); version != "2" || planOf(t, s, a) != "p" {
+			t.Errorf("version %s, plan %q", version, planOf(t, s, a))
+		}
+	},
+	"credentials are kept for each broker": func(t *testing.T, o Options) {
+		s := open(t, o)
+		want := []record.Fingerprint{s.Key().Credential("/", "one"), s.Key().Credential("/", "two")}
+		rig.Must(t, s.SetCredentials(t.Context(), "azure", want))
+		got, _ := s.Credentials(t.Context(), "azure")
+		if other, _ := s.Credentials(t.Context(), "other"); !reflect.DeepEqual(got, want) || other != nil {
+			t.Errorf("got %v and %v", got, other)
+		}
+	},
 	"a newer format is refused": func(t *testing.T, o Options) {
 		s := open(t, o)
-		rig.Must(t, s.backend.set(t.Context(), settingFormat, "2"))
+		rig.Must(t, s.backend.set(t.Context(), settingFormat, "3"))
 		rig.Must(t, s.Close())
-		wantError(t, o, `format version "2"`)
+		wantError(t, o, `format version "3"`)
 	},
 }
 

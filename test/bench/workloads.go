@@ -115,7 +115,7 @@ func (b *bench) seed(o store.Options, workloads ...workload) {
 			key := store.NewKey("default", w.prefix+strconv.Itoa(i))
 			in := filter.Input{Request: update, Catalog: catalog, Policy: &policy, Fingerprinter: s.Key().For(key.Instance)}
 			in.Known = filter.Provisioned(provision, catalog, &policy, in.Fingerprinter)
-			rec := &record.Record{Service: sim.Azure.Service, Updated: time.Now(), State: filter.Decide(in).After}
+			rec := &record.Record{Updated: time.Now(), State: in.Known.Apply(filter.Decide(in).Effect)}
 			changes = append(changes, store.Change{Key: key, Edit: func(*record.Record) *record.Record { return rec }})
 			if len(changes) == 10_000 || i == w.instances-1 {
 				check(s.Apply(ctx, changes...))

@@ -63,10 +63,9 @@ func TestOAuth2TokensAreCachedAndReplacedWhenRevoked(t *testing.T) {
 	}
 	equal(t, "tokens", issued.Load(), 1)
 	valid.Store(0)
-	want(t, poll(), http.StatusUnauthorized)
 	want(t, poll(), http.StatusOK)
+	equal(t, "tokens after one was revoked", issued.Load(), 2)
 	valid.Store(-1)
-	poll()
 	want(t, poll(), http.StatusServiceUnavailable)
 	if log := p.log.String(); !strings.Contains(log, "token endpoint answered 401") || strings.Contains(log, "client-secret") || strings.Contains(log, "access-") {
 		t.Error(log)

@@ -36,11 +36,10 @@ func TestAnUpdateThatDependsOnACatalogThatIsDownGets503(t *testing.T) {
 	broker, p := osba(t, "retry: {window: 300ms}")
 	broker.SetFault(onCatalog(sim.Fault{Status: http.StatusBadGateway}))
 	want(t, p.Provision("db", rig.Parameters()), http.StatusAccepted)
-	want(t, p.Update("db", secured), http.StatusServiceUnavailable, "CatalogUnavailable")
-	equal(t, "updates", len(broker.Take(http.MethodPatch)), 0)
-	want(t, p.Update("db", nil), http.StatusOK)
+	want(t, p.Update("db", moved), http.StatusServiceUnavailable, "CatalogUnavailable")
+	want(t, p.Update("db", sim.Object{"storage": 20}), http.StatusAccepted)
 	broker.SetFault(nil)
-	want(t, p.Update("db", secured), http.StatusAccepted)
+	want(t, p.Update("db", moved), http.StatusBadRequest, refused)
 }
 
 func TestAMissingOrUnreadableCatalogSaysNothing(t *testing.T) {
@@ -49,8 +48,8 @@ func TestAMissingOrUnreadableCatalogSaysNothing(t *testing.T) {
 		broker, p := csb(t, "")
 		broker.SetFault(onCatalog(fault))
 		p.Provision("db", rig.Parameters())
-		want(t, p.Update("db", sim.Object{"storage": 2}), http.StatusAccepted)
-		want(t, p.Update("db", secured), http.StatusBadRequest, "data loss")
+		want(t, p.Await("db", p.Send("db", rig.Body{Plan: p.Plan, Parameters: sim.Object{"storage": 2}})), http.StatusAccepted)
+		want(t, p.Send("db", rig.Body{Plan: p.Plan, Parameters: moved}), http.StatusBadRequest, "data loss")
 		parallel(50, 1, func(int) { p.Update("db", secured) })
 		if n := catalogFetches(broker.Take()); n > 10 {
 			t.Errorf("%d fetches of a catalog that answers %d", n, fault.Status)

@@ -30,8 +30,7 @@ func TestAFullDiskFailsNothingThatTheBrokerAccepted(t *testing.T) {
 	want(t, p.Provision("new", rig.Parameters()), http.StatusAccepted)
 	want(t, p.Update("db", secured), http.StatusAccepted)
 	want(t, p.Update("new", moved), http.StatusBadRequest, refused)
-	want(t, p.Send("db", rig.Body{Plan: p.OtherPlan}), http.StatusServiceUnavailable, "StoreUnavailable")
-	equal(t, "plan", broker.Instance("db").Plan, p.Plan)
+	want(t, p.Await("db", p.Send("db", rig.Body{Plan: p.OtherPlan})), http.StatusAccepted)
 	if p.metric("osb_proxy_store_faults_total") == 0 || p.metric("osb_proxy_store_repairs_pending") != 3 {
 		t.Errorf("the faults do not show: %s", p.log)
 	}
@@ -39,7 +38,7 @@ func TestAFullDiskFailsNothingThatTheBrokerAccepted(t *testing.T) {
 	p.limitFiles(unix.RLIM_INFINITY)
 	p.wantMetric(0, "osb_proxy_store_repairs_pending")
 	p.kill()
-	for id, plan := range map[string]string{"db": p.Plan, "new": p.Plan, "moving": p.OtherPlan} {
+	for id, plan := range map[string]string{"db": p.OtherPlan, "new": p.Plan, "moving": p.OtherPlan} {
 		equal(t, id, p.recordedPlan(id), plan)
 	}
 }
@@ -47,10 +46,11 @@ func TestAFullDiskFailsNothingThatTheBrokerAccepted(t *testing.T) {
 func TestAStoreThatCannotBeReadFailsOnlyWhatNeedsIt(t *testing.T) {
 	t.Parallel()
 	for _, pages := range []int{2, 0} { // The first two are bbolt's meta pages.
-		p := spawn(t, t.TempDir(), "--broker-url", host(t, sim.NewOSBA(sim.AzureCatalog)))
+		p := spawn(t, t.TempDir(), "--broker-url", host(t, unretrievable()))
+		p.Offering = sim.Cloud
 		p.Provision("db", rig.Parameters())
 		rig.Must(t, os.Truncate(p.dataDir+"/records.db", int64(pages*os.Getpagesize()))) // Reading a mapped page past the end faults.
-		want(t, p.Update("db", secured), http.StatusServiceUnavailable, "StoreUnavailable")
+		want(t, p.Send("db", rig.Body{Previous: &rig.Previous{Plan: p.Plan}, Parameters: secured}), http.StatusServiceUnavailable, "StoreUnavailable")
 		want(t, p.Await("db", p.Send("db", rig.Body{Previous: &rig.Previous{Plan: p.Plan}, Parameters: sim.Object{"storage": 20}})), http.StatusAccepted)
 		want(t, p.Do(http.MethodPut, bindingPath, "{}"), http.StatusCreated)
 		want(t, p.Provision("new", rig.Parameters()), http.StatusAccepted)

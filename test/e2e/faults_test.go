@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"osb-proxy/internal/retry"
+	client "osb-proxy/internal/broker"
 	"osb-proxy/test/rig"
 	"osb-proxy/test/sim"
 )
@@ -18,6 +18,7 @@ func TestUpdatesToOSBASucceedWhileThirtyPercentOfTriesFail(t *testing.T) {
 	t.Parallel()
 	const updates = 10_000
 	broker, p := osba(t, "")
+	p.Platform = p.From("cloudfoundry")
 	parallel(updates, 32, func(i int) { p.Provision(strconv.Itoa(i), rig.Parameters()) })
 	broker.SetFault(sim.Flaky(rand.New(rand.NewPCG(1, 1)), 0.3))
 	var failed atomic.Int32
@@ -40,6 +41,7 @@ func TestCSBNeverStartsASecondRunForOneRequest(t *testing.T) {
 	t.Parallel()
 	const updates = 2000
 	broker, p := csb(t, "")
+	p.Platform = p.From("cloudfoundry")
 	parallel(updates, 32, func(i int) { p.Provision(strconv.Itoa(i), rig.Parameters()) })
 	broker.Hold(true) // Real runs take minutes.
 	broker.SetFault(sim.Flaky(rand.New(rand.NewPCG(2, 2)), 0.3))
@@ -68,15 +70,17 @@ func TestATotalOutageSeesNoMoreThanTheRetryRate(t *testing.T) {
 	parallel(callers, callers, func(i int) {
 		equal(t, "status", p.Poll(strconv.Itoa(i), "updating").Status, http.StatusServiceUnavailable)
 	})
-	retries, allowed := len(broker.Take())-callers, int(retry.PerSecond*(time.Since(began).Seconds()+1))
+	retries, allowed := len(broker.Take())-callers, int(client.RetriesPerSecond*(time.Since(began).Seconds()+1))
 	if retries > allowed || retries == 0 || p.metric("osb_proxy_retried_requests_total", "over_limit") == 0 {
 		t.Errorf("%d retries, where %d are allowed", retries, allowed)
 	}
 }
 
 // unretrievable is cloud-service-broker with nothing to learn from, so that the record is all there is.
+// Its catalog says that plans cannot change, so the recorded one is filled in.
 func unretrievable() *sim.Broker {
-	return sim.NewCSB([]byte(strings.Replace(string(sim.CloudCatalog), `"instances_retrievable": true`, `"instances_retrievable": false`, 1)))
+	return sim.NewCSB([]byte(strings.NewReplacer(`"instances_retrievable": true`, `"instances_retrievable": false`,
+		`"plan_updateable": true`, `"plan_updateable": false`).Replace(string(sim.CloudCatalog))))
 }
 
 func (p *proxy) recordedPlan(id string) string {
@@ -114,13 +118,7 @@ func TestAFilledPlanNeverUndoesARacingPlanChange(t *testing.T) {
 	t.Parallel()
 	broker := unretrievable()
 	p := start(t, broker, "")
-	raceAPlanChange(t, broker, p, p)
-}
-
-// raceAPlanChange changes the plan through other while an update with the old plan filled in waits for a retry.
-func raceAPlanChange(t *testing.T, broker *sim.Broker, p, other *proxy) {
-	t.Helper()
-	p.Offering, other.Offering = sim.Cloud, sim.Cloud
+	p.Offering = sim.Cloud
 	p.Provision("db", rig.Parameters())
 	p.Update("db", secured)
 	broker.Take()
@@ -128,7 +126,7 @@ func raceAPlanChange(t *testing.T, broker *sim.Broker, p, other *proxy) {
 	done := make(chan rig.Answer)
 	go func() { done <- p.Send("db", rig.Body{Parameters: secured}) }()
 	rig.Eventually(t, "the first update backs off", func() bool { return len(broker.Take(http.MethodPatch)) > 0 })
-	want(t, other.Send("db", rig.Body{Plan: p.OtherPlan}), http.StatusAccepted)
+	want(t, p.Send("db", rig.Body{Plan: p.OtherPlan}), http.StatusAccepted)
 	want(t, <-done, http.StatusAccepted)
 	equal(t, "plan", broker.Instance("db").Plan, p.OtherPlan)
 }

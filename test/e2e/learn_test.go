@@ -47,7 +47,7 @@ func TestProbesHoldOnlyWhatTheClosedSchemaForbids(t *testing.T) {
 	broker.Seed("db", p.Service, p.Plan, rig.Parameters("storage", 10))
 	p.Update("db", rig.Parameters("storage", 20, "sslEnforcement", "enabled"))
 	for _, r := range broker.Take(http.MethodPatch) {
-		if strings.Contains(r.Body, "storage") {
+		if strings.Contains(r.Body, "storage") && !strings.Contains(r.Body, "sslEnforcement") {
 			t.Errorf("sent %s", r.Body)
 		}
 	}
@@ -98,8 +98,8 @@ func TestAPlanChangeThatOSBAIgnoresLeavesAWayBack(t *testing.T) {
 	broker, p := osba(t, "")
 	p.Provision("db", rig.Parameters())
 	believed := &rig.Previous{Plan: p.OtherPlan}
-	want(t, p.Send("db", rig.Body{Plan: p.OtherPlan, Previous: &rig.Previous{Plan: p.Plan}}), http.StatusOK)
-	rig.Contains(t, gen.Text(p.decision(1)), "keeps the old plan")
+	want(t, p.Send("db", rig.Body{Plan: p.OtherPlan, Previous: &rig.Previous{Plan: p.Plan}}), http.StatusBadRequest, "PlanChangeIgnored")
+	equal(t, "outcome", p.decision(1)["outcome"], any("refused"))
 	rig.Contains(t, p.command("instances", "list"), p.Plan)
 	want(t, p.Send("db", rig.Body{Previous: believed, Parameters: secured}), http.StatusBadRequest, "PlanMismatch", `back to \"basic\"`)
 	want(t, p.Send("db", rig.Body{Previous: believed}), http.StatusOK)
@@ -126,14 +126,14 @@ func TestARetrievableInstanceIsFetched(t *testing.T) {
 	want(t, p.Update("updated", secured), http.StatusAccepted)
 	equal(t, "plan", broker.Instance("updated").Plan, p.OtherPlan)
 	equal(t, "plan source", p.decision(1)["plan_source"], any("broker"))
-	want(t, p.Update("moved", moved), http.StatusBadRequest, refused)
+	want(t, p.Update("moved", moved), http.StatusBadRequest, "Could not be checked", "location") // A GET never proves a change.
 
 	broker.Seed("partial", p.Service, p.Plan, sim.Object{"location": "eastus"})
-	want(t, p.Update("partial", secured), http.StatusAccepted)
-	p.wantMetric(1, "osb_proxy_unverified_strips_total") // A key that the answer lacks is unknown, not absent.
+	want(t, p.Update("partial", secured), http.StatusBadRequest, "Could not be checked", "resourceGroup")
+	p.wantMetric(2, "osb_proxy_unverified_updates_total")
 
 	broker.SetFault(failing(http.MethodGet, -1, sim.Fault{Status: http.StatusServiceUnavailable}))
-	want(t, p.Send("down", rig.Body{Plan: p.OtherPlan, Parameters: moved}), http.StatusServiceUnavailable)
+	want(t, p.Send("down", rig.Body{Plan: p.OtherPlan, Parameters: secured}), http.StatusServiceUnavailable)
 	want(t, p.Send("down", rig.Body{Plan: p.OtherPlan, Parameters: sim.Object{"storage": 2}}), http.StatusAccepted)
 }
 
@@ -143,50 +143,44 @@ func TestA400GetsAdviceAndKeepsItsBody(t *testing.T) {
 	p.Provision("db", rig.Parameters())
 	for body, advised := range map[string]string{
 		`{"error":"E", "description":"plan update not possible", "x":1.0}`: `{"error":"E", "description":"plan update not possible. ` +
-			`The instance is still on plan \"small\": set the plan back to that and apply again to recover.", "x":1.0}`,
+			`The instance is still on plan \"small\": set the plan back to that and send the update again to recover.", "x":1.0}`,
 		`<html>`: `<html>`,
 	} {
 		broker.SetFault(failing(http.MethodPatch, 1, sim.Fault{Status: http.StatusBadRequest, Body: body}))
-		equal(t, "answer", p.Send("db", rig.Body{Plan: p.OtherPlan}).String(), "400 "+advised)
+		equal(t, "answer", p.Send("db", rig.Body{Plan: p.OtherPlan, Previous: &rig.Previous{Plan: p.Plan}}).String(), "400 "+advised)
 		want(t, p.Update("db", nil), http.StatusAccepted)
 		equal(t, "plan", broker.Instance("db").Plan, p.Plan)
 	}
 }
 
-func TestAFetchThatFailsHidesNoChangeAndAnAssumptionIsChecked(t *testing.T) {
+func TestAnAssumptionIsCheckedBeforeItIsGroundForARefusal(t *testing.T) {
 	t.Parallel()
-	broker, p := csb(t, "")
+	broker, p := csb(t, "parameters: {on_unverified: strip}")
 	broker.Seed("db", p.Service, p.Plan, rig.Parameters())
-	onFetch := func(status int) {
-		broker.SetFault(func(r sim.Request) (f sim.Fault) {
-			if r.Method == http.MethodGet && strings.HasSuffix(r.Path, "/db") {
-				f.Status = status
-			}
-			return f
-		})
-	}
-	body := rig.Body{Previous: &rig.Previous{Plan: p.Plan}, Parameters: moved}
-	onFetch(http.StatusInternalServerError)
-	want(t, p.Send("db", body), http.StatusServiceUnavailable)
-	onFetch(http.StatusNotFound)
-	want(t, p.Await("db", p.Send("db", body)), http.StatusAccepted) // westus is now assumed.
+	broker.SetFault(func(r sim.Request) (f sim.Fault) {
+		if r.Method == http.MethodGet && strings.HasSuffix(r.Path, "/db") {
+			f.Status = http.StatusNotFound
+		}
+		return f
+	})
+	want(t, p.Await("db", p.Send("db", rig.Body{Previous: &rig.Previous{Plan: p.Plan}, Parameters: moved})), http.StatusAccepted) // westus is now assumed.
+	p.wantMetric(2, "osb_proxy_unverified_strips_total")
 	broker.SetFault(nil)
 	want(t, p.Update("db", secured), http.StatusAccepted)
 	want(t, p.Update("db", moved), http.StatusBadRequest, refused)
 }
 
-func TestAnOSBAPlanIsRecordedOnlyIfTheUpdateStartedARun(t *testing.T) {
+func TestAnOSBAPlanChangeSucceedsOnlyIfItStartedARun(t *testing.T) {
 	t.Parallel()
 	broker, p := osba(t, "")
 	change := rig.Body{Plan: p.OtherPlan, Parameters: secured}
-	for id, plan := range map[string]string{"idle": p.OtherPlan, "running": ""} {
-		p.Provision(id, rig.Parameters("storage", 10))
-		if broker.Hold(true); id == "running" {
-			p.Send(id, rig.Body{Parameters: secured})
-		}
-		want(t, p.Send(id, change), http.StatusAccepted)
-		broker.Hold(false)
-		p.Poll(id, "updating")
-		equal(t, id, p.recordedPlan(id), plan)
-	}
+	p.Provision("idle", rig.Parameters())
+	want(t, p.Await("idle", p.Send("idle", change)), http.StatusAccepted)
+	equal(t, "plan", p.recordedPlan("idle"), p.OtherPlan)
+
+	p.Provision("running", rig.Parameters())
+	broker.Hold(true)
+	want(t, p.Send("running", rig.Body{Parameters: secured}), http.StatusAccepted)
+	want(t, p.Send("running", change), http.StatusUnprocessableEntity, "ConcurrencyError")
+	equal(t, "plan", p.recordedPlan("running"), p.Plan)
 }

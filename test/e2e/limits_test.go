@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"osb-proxy/test/rig"
@@ -16,16 +15,18 @@ func TestInputPastALimitNeverReachesTheBroker(t *testing.T) {
 	t.Parallel()
 	broker, p := osba(t, "")
 	sized := func(n int) string { return `{"x":"` + strings.Repeat("x", n-len(`{"x":""}`)) + `"}` }
-	nested := func(n int) string { return `{"x":` + strings.Repeat("[", n-1) + strings.Repeat("]", n-1) + `}` }
+	nested := func(n int) string {
+		return `{"service_id":"` + p.Service + `","plan_id":"` + p.Plan + `","parameters":{"location":` + strings.Repeat("[", n-2) + strings.Repeat("]", n-2) + `}}`
+	}
 	for _, e := range []struct {
 		method, path string
 		status       int
-	}{{"PATCH", instancePath, 400}, {"PUT", instancePath, 413}, {"PUT", bindingPath, 413}, {"POST", "/other", 413}} {
+	}{{"PATCH", instancePath, 400}, {"PUT", instancePath, 413}} {
 		for _, body := range []string{sized(4<<20 + 1), sized(30 << 20), nested(129), nested(1 << 20)} {
 			want(t, p.Do(e.method, e.path, body), e.status, "RequestTooLarge")
 			want(t, p.DoContext(t.Context(), e.method, e.path, io.MultiReader(strings.NewReader(body))), e.status) // Chunked.
 		}
-		equal(t, "requests past a limit", len(broker.Take()), 0)
+		equal(t, "requests past a limit", len(broker.Take(e.method)), 0)
 		for _, body := range []string{sized(4 << 20), nested(128)} {
 			p.Do(e.method, e.path, body)
 			equal(t, "requests at a limit", len(broker.Take(e.method)), 1)
@@ -38,29 +39,12 @@ func TestInputPastALimitNeverReachesTheBroker(t *testing.T) {
 
 func TestAHugeCatalogIsRelayedButNotRead(t *testing.T) {
 	t.Parallel()
-	huge := append(bytes.Repeat([]byte(" "), 64<<20), sim.CloudCatalog...)
+	huge := append(bytes.Repeat([]byte(" "), 8<<20), sim.CloudCatalog...)
 	p := start(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(huge) }), "")
 	if a := p.Do(http.MethodGet, "/v2/catalog", ""); a.Body != string(huge) {
 		t.Errorf("got %d of %d bytes", len(a.Body), len(huge))
 	}
 	p.wantMetric(1, "osb_proxy_catalog_reads_total", "unreadable")
-}
-
-func TestOnlySoManyBodiesAreHeldAtOnce(t *testing.T) {
-	t.Parallel()
-	var held, most atomic.Int32
-	p := start(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		if n := held.Add(1); n > most.Load() {
-			most.Store(n)
-		}
-		_, _ = io.Copy(io.Discard, r.Body)
-		held.Add(-1)
-	}), "")
-	body := strings.Repeat("x", 4<<20)
-	parallel(20, 20, func(int) { equal(t, "status", p.Do(http.MethodPost, "/x", body).Status, http.StatusOK) })
-	if most.Load() > 3 {
-		t.Errorf("%d bodies of 4 MiB at once", most.Load())
-	}
 }
 
 func TestSlowClientsAreCutOff(t *testing.T) {

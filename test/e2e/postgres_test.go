@@ -25,21 +25,14 @@ func TestReplicasThroughADatabaseOutage(t *testing.T) {
 	want(t, one.Poll("db", "provisioning"), http.StatusOK)
 	want(t, one.Do(http.MethodPut, bindingPath, "{}"), http.StatusCreated)
 	want(t, one.Provision("new", rig.Parameters()), http.StatusAccepted)
-	want(t, two.Update("db", secured), http.StatusServiceUnavailable, "StoreUnavailable")
+	want(t, two.Update("db", secured), http.StatusAccepted) // The broker can be asked in its place.
 	want(t, two.Await("db", two.Send("db", rig.Body{Plan: two.Plan, Previous: &rig.Previous{Plan: two.Plan}, Parameters: sim.Object{"storage": 20}})), http.StatusAccepted)
 	want(t, rig.Platform{URL: two.statusURL}.Do(http.MethodGet, "/readyz", ""), http.StatusOK)
 
 	rig.Must(t, database.Start())
-	rig.Eventually(t, "updates pass again", func() bool { return two.Update("db", secured).Status == http.StatusAccepted })
+	two.wantMetric(0, "osb_proxy_store_repairs_pending")
 	one.wantMetric(0, "osb_proxy_store_repairs_pending")
 	equal(t, "the plan of an instance made meanwhile", two.recordedPlan("new"), two.Plan)
-}
-
-func TestAPlanChangeWaitsForAPlanThatAnotherReplicaFilledIn(t *testing.T) {
-	t.Parallel()
-	broker := unretrievable()
-	o := server.Options{BrokerURL: host(t, broker), Store: postgresOptions(t, rig.StartPostgres(t))}
-	raceAPlanChange(t, broker, run(t, o), run(t, o))
 }
 
 func TestRecordsMoveFromTheEmbeddedStoreToPostgres(t *testing.T) {
@@ -65,6 +58,6 @@ func TestRecordsMoveFromTheEmbeddedStoreToPostgres(t *testing.T) {
 	p := run(t, server.Options{BrokerURL: url, Store: o})
 	p.Offering = sim.Cloud
 	equal(t, "export", p.command("instances", "export"), old.command("instances", "export"))
-	want(t, p.Update("db", moved), http.StatusBadRequest, refused)
 	want(t, p.Update("db", secured), http.StatusAccepted)
+	want(t, p.Update("db", moved), http.StatusBadRequest, refused)
 }

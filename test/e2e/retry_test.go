@@ -22,7 +22,7 @@ import (
 const (
 	instancePath = "/v2/service_instances/db"
 	bindingPath  = instancePath + "/service_bindings/b"
-	plainBody    = `{"service_id":"s","plan_id":"p"}`
+	plainBody    = `{"service_id":"s","plan_id":"p","previous_values":{"plan_id":"p"}}`
 )
 
 // scripted answers requests from a script, and then with 200. It notes each as its method's first
@@ -100,9 +100,10 @@ func TestEachCellOfTheRetryTable(t *testing.T) {
 	}{
 		{"408", "", sim.Fault{Status: 408}, [4]string{yes, yes, yes, yes}},
 		{"429", "", sim.Fault{Status: 429}, [4]string{yes, yes, yes, yes}},
-		{"503", "", sim.Fault{Status: 503}, [4]string{yes, yes, yes, yes}},
+		{"the broker's 503", "", sim.Fault{Status: 503, Body: "{}"}, [4]string{yes, yes, yes, yes}},
+		{"a sidecar's 503", "", sim.Fault{Status: 503}, [4]string{yes, looks, looks, no}},
 		{"ConcurrencyError", "", sim.Fault{Status: 422, Body: `{"error":"ConcurrencyError"}`}, [4]string{yes, yes, yes, yes}},
-		{"409", "", sim.Fault{Status: 409}, [4]string{no, briefly, briefly, no}},
+		{"409", "", sim.Fault{Status: 409}, [4]string{no, "xlxlxl", "xlxlxl", no}},
 		{"500", "", sim.Fault{Status: 500}, [4]string{briefly, briefly, briefly, no}},
 		{"502", "", sim.Fault{Status: 502}, [4]string{yes, looks, looks, no}},
 		{"504", "", sim.Fault{Status: 504}, [4]string{yes, looks, looks, no}},
@@ -157,10 +158,10 @@ func TestSequencesOfFailures(t *testing.T) {
 		{"a later 4xx hides no orphan", "profile: osba", put, answers(504, 409), nil, "PP", 504},
 		{"nor after a reset", "profile: osba", put, answers(0, 409), nil, "PP", 503},
 		{"nor does an earlier one", "", put, answers(429, 0), nil, "PP", 503},
-		{"a 4xx stands if nothing landed", "", put, answers(503, 409), nil, "PP", 409},
-		{"the last answer is relayed", "", patch, answers(503, 500, 409, 500), nil, "PPPP", 500},
+		{"a 4xx stands if nothing landed", "", put, answers(429, 409), nil, "PP", 409},
+		{"the last answer is relayed", "", patch, answers(429, 500, 409, 500), nil, "PPPlP", 500},
 		{"drops among other failures go on", "profile: osba", patch, answers(0, 503, 0, 0), nil, "PPPPP", 200},
-		{"an unknown endpoint is not resent", "profile: osba", endpoint{"POST", "/x", "{}"}, answers(503, 502), nil, "PP", 502},
+		{"an unknown endpoint is not resent", "profile: osba", endpoint{"POST", "/x", "{}"}, answers(429), nil, "P", 429},
 	} {
 		broker := new(scripted)
 		broker.play(c.script, c.look)
@@ -206,10 +207,12 @@ func TestABrokerRestartOfTenSecondsIsRiddenOut(t *testing.T) {
 	p := run(t, server.Options{BrokerURL: first.URL})
 	want(t, p.Do(http.MethodPatch, instancePath, plainBody), http.StatusOK)
 	first.Close()
+	p.Header = http.Header{"X-Api-Info-Location": {"api.example.com/v2/info"}} // Cloud Foundry sends it.
 	broker.play(nil, nil)
 	var all sync.WaitGroup
 	for _, e := range slices.Concat(columns...) {
-		all.Go(func() { equal(t, e.method+" "+e.path, p.Do(e.method, e.path, e.body).Status, http.StatusOK) })
+		path := strings.Replace(e.path, instancePath, instancePath+e.method, 1) // A deletion would end an update's retries.
+		all.Go(func() { equal(t, e.method+" "+path, p.Do(e.method, path, e.body).Status, http.StatusOK) })
 	}
 	time.Sleep(10 * time.Second)
 	serveOn(t, port, broker)
@@ -235,7 +238,7 @@ func TestRetriesStopWhenTheCallerHangsUp(t *testing.T) {
 	t.Parallel()
 	broker := new(scripted)
 	p := start(t, broker, "")
-	broker.play([]sim.Fault{{Status: 503, Header: http.Header{"Retry-After": {"25"}}}}, nil)
+	broker.play([]sim.Fault{{Status: 503, Header: http.Header{"Retry-After": {"7"}}}}, nil)
 	ctx, hangUp := context.WithCancel(t.Context())
 	go func() {
 		rig.Await(time.Minute, func() bool { seen, _ := broker.received(); return seen != "" })

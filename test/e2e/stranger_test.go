@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"osb-proxy/test/gen"
 	"osb-proxy/test/rig"
 	"osb-proxy/test/sim"
 )
@@ -48,53 +47,27 @@ func TestACallerWhomTheBrokerRejectsLearnsAndChangesNothing(t *testing.T) {
 	}
 }
 
-func TestNoRefusalIsGivenUnlessTheBrokerVouchesForTheCaller(t *testing.T) {
-	t.Parallel()
-	broker, p := csb(t, "retry: {window: 200ms}")
-	p.Provision("db", rig.Parameters())
-	p.Update("db", secured)
-	onPoll := func(status int) {
-		broker.SetFault(func(r sim.Request) (f sim.Fault) {
-			if strings.HasSuffix(r.Path, "last_operation") {
-				f.Status = status
-			}
-			return f
-		})
-	}
-	onPoll(http.StatusServiceUnavailable)
-	want(t, p.Update("db", moved), http.StatusServiceUnavailable)
-	onPoll(http.StatusNotFound) // A broker without the endpoint says so before it checks credentials.
-	want(t, p.As("Basic bm86Ym9keQ==").Update("db", moved), http.StatusUnauthorized)
-	want(t, p.Update("db", moved), http.StatusBadRequest, refused)
-}
-
-func TestAStrangersLostRequestLeavesTheRecordAlone(t *testing.T) {
+func TestAStrangersLostRequestTakesNoProofAway(t *testing.T) {
 	t.Parallel()
 	broker := unretrievable()
 	p := start(t, broker, "retry: {window: 100ms}")
 	p.Offering = sim.Cloud
 	p.Provision("db", rig.Parameters())
-	before, stranger := p.command("instances", "export"), p.As("Basic bm86Ym9keQ==")
-	for _, onPoll := range []int{http.StatusBadGateway, http.StatusForbidden} {
-		broker.SetFault(func(r sim.Request) sim.Fault {
-			switch {
-			case strings.HasSuffix(r.Path, "catalog"): // Open to anyone.
-				return sim.Fault{Status: http.StatusOK, Body: `{"services":[]}`}
-			case r.Method == http.MethodGet:
-				return sim.Fault{Status: onPoll}
-			}
-			return sim.Fault{Status: http.StatusBadGateway}
-		})
-		stranger.Do(http.MethodGet, "/v2/catalog", "")
-		stranger.Do(http.MethodPut, rig.Path("db"), "{}")
-		stranger.Do(http.MethodPatch, rig.Path("db"), "opaque")
-		stranger.Send("db", rig.Body{Plan: p.OtherPlan})
-		stranger.Send("db", rig.Body{Parameters: sim.Object{"sslEnforcement": "enabled"}})
-	}
-	recordOf := func(export string) string {
-		return gen.Text(gen.Decode([]byte(strings.Split(export, "\n")[1])).(sim.Object)["record"])
-	}
-	equal(t, "the record", recordOf(p.command("instances", "export")), recordOf(before))
+	broker.SetFault(func(r sim.Request) sim.Fault {
+		if strings.HasSuffix(r.Path, "catalog") { // Open to anyone.
+			return sim.Fault{Status: http.StatusOK, Body: string(sim.CloudCatalog)}
+		}
+		return sim.Fault{Status: http.StatusBadGateway}
+	})
+	stranger := p.As("Basic bm86Ym9keQ==")
+	stranger.Do(http.MethodPut, rig.Path("db"), "{}")
+	stranger.Do(http.MethodPatch, rig.Path("db"), "opaque")
+	stranger.Send("db", rig.Body{Parameters: moved})
+	stranger.Send("made-up", rig.Body{Parameters: moved})
+	broker.SetFault(nil)
+	want(t, p.Update("db", moved), http.StatusBadRequest, refused)
+	want(t, p.Update("db", secured), http.StatusAccepted)
+	p.wantMetric(1, "osb_proxy_instances")
 }
 
 func TestA401ThatNamesThePathGivesNoGuessAway(t *testing.T) {

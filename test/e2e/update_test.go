@@ -128,22 +128,6 @@ func TestAnUnchangedValueOutsideTheUpdateSchemaIsStripped(t *testing.T) {
 	rig.Contains(t, gen.Text(p.decision(1)), `"class":"narrowed","path":"accountType"`)
 }
 
-func TestAnUnknownOmittedValueIsStrippedOnlyAfterA400(t *testing.T) {
-	t.Parallel()
-	broker := sim.NewCSB(gen.Catalog(`{"properties":{"region":{},"size":{}}}`, `{"properties":{"size":{}}}`))
-	broker.Seed("old", "s", "p1", sim.Object{"region": "eu"})
-	broker.SetFault(func(r sim.Request) (f sim.Fault) {
-		if strings.Contains(r.Body, "region") {
-			f.Status = http.StatusBadRequest
-		}
-		return f
-	})
-	p := start(t, broker, "")
-	want(t, p.Send("old", rig.Body{Service: "s", Previous: &rig.Previous{Plan: "p1"}, Parameters: sim.Object{"region": "eu", "size": 2}}), http.StatusAccepted)
-	equal(t, "updates", len(broker.Take(http.MethodPatch)), 2)
-	p.wantMetric(1, "osb_proxy_unverified_strips_total")
-}
-
 func TestRulesServeBrokersWithoutSchemas(t *testing.T) {
 	t.Parallel()
 	broker := sim.NewCSB(gen.Catalog("", ""))
@@ -169,7 +153,7 @@ func TestObserveModeTouchesNothingAndStillKeepsRecords(t *testing.T) {
 	}{
 		{"db", rig.Body{Service: p.Service, Parameters: secured}, "stripped"},
 		{"db", rig.Body{Service: p.Service, Parameters: moved}, "refused"},
-		{"old", rig.Body{Service: p.Service, Parameters: secured}, "stripped"},
+		{"old", rig.Body{Service: p.Service, Parameters: secured}, "unknown"},
 		{"old", rig.Body{Service: p.Service, Parameters: sim.Object{"big": strings.Repeat("x", 5<<20)}}, "opaque"},
 	} {
 		a := p.Send(c.id, c.body)

@@ -1,0 +1,235 @@
+package broker
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net/http"
+	"net/http/httputil"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"osb-proxy/internal/budget"
+	"osb-proxy/internal/config"
+	"osb-proxy/internal/osb"
+	"osb-proxy/internal/schema"
+)
+
+// Request is a request to a broker.
+type Request struct {
+	Method string
+	// Path is escaped, and relative to the broker's URL.
+	Path, Query string
+	// Header holds no hop-by-hop header. Nothing changes it.
+	Header http.Header
+	// Body is sent with Edits applied.
+	Body  []byte
+	Edits osb.Edits
+	// Memory pays for the answer.
+	Memory *budget.Lease
+	// Authorization, if set, replaces the header's.
+	Authorization string
+	// NewConnection is for a request that cannot be sent twice. A kept-alive connection may be closed
+	// just as it is used, and nothing tells that from a broker that read the request and crashed.
+	NewConnection bool
+}
+
+// Transport makes a single try. It follows no redirect, and repeats no request that may have changed
+// anything. Its errors are *Failure.
+type Transport interface {
+	Try(ctx context.Context, r Request) (*osb.Answer, error)
+}
+
+const (
+	// tryTimeout bounds a try for a caller who never hangs up. Platforms do, long before.
+	tryTimeout     = 10 * time.Minute
+	maxAnswerBytes = schema.MaxCatalogBytes
+	maxHeaderBytes = 16 << 10
+)
+
+// wire speaks HTTP/1.1, as platforms do, in fasthttp's encoding. It works on the caller's goroutine,
+// where net/http's client hands each request to two more.
+type wire struct {
+	pool
+	dialer *dialer
+	host   string
+	// base goes before a request's path.
+	base string
+}
+
+func newWire(b *config.Broker) *wire {
+	w := &wire{dialer: newDialer(b), host: b.URL.Host, base: b.URL.EscapedPath()}
+	if w.dialer.relays() {
+		w.base = b.URL.String()
+	}
+	return w
+}
+
+// Try makes one try.
+func (w *wire) Try(ctx context.Context, r Request) (*osb.Answer, error) {
+	repeatable := r.Method == http.MethodGet
+	if !r.NewConnection {
+		if c := w.take(repeatable); c != nil {
+			answer, reached, err := w.exchange(ctx, c, &r)
+			closedByBroker := reached < answering && isDropped(err)
+			w.noteReuse(!closedByBroker)
+			if !closedByBroker || (reached == sent && !repeatable) {
+				return answer, describe(ctx, err, reached)
+			}
+		}
+	}
+	c, err := w.dialer.dial(ctx)
+	if err != nil {
+		return nil, failure(ctx, err, false)
+	}
+	answer, reached, err := w.exchange(ctx, c, &r)
+	return answer, describe(ctx, err, reached)
+}
+
+// progress is how far an exchange came.
+type progress uint8
+
+const (
+	unsent progress = iota
+	sent
+	answering
+)
+
+func describe(ctx context.Context, err error, reached progress) error {
+	if err == nil {
+		return nil
+	}
+	return failure(ctx, err, reached >= sent)
+}
+
+// codec is the buffers of one exchange. Idle connections hold none.
+type codec struct {
+	request  fasthttp.RequestHeader
+	response fasthttp.ResponseHeader
+	out      []byte
+	in       *bufio.Reader
+}
+
+var codecs = sync.Pool{New: func() any { return &codec{in: bufio.NewReaderSize(nil, maxHeaderBytes)} }}
+
+func (k *codec) release() {
+	const maxKept = 128 << 10
+	k.in.Reset(nil)
+	if cap(k.out) > maxKept {
+		k.out = nil
+	}
+	codecs.Put(k)
+}
+
+// exchange sends a request and reads its answer. It then keeps the connection or closes it.
+func (w *wire) exchange(ctx context.Context, c *conn, r *Request) (answer *osb.Answer, reached progress, err error) {
+	k, _ := codecs.Get().(*codec)
+	defer k.release()
+	reusable := false
+	stop := context.AfterFunc(ctx, c.abort)
+	defer func() {
+		if stop() && reusable {
+			w.put(c)
+		} else {
+			c.abort()
+		}
+	}()
+	if ctx.Err() != nil {
+		return nil, unsent, ctx.Err()
+	}
+
+	_ = c.SetDeadline(time.Now().Add(tryTimeout)) // If that fails, so does the write.
+	_, writeErr := c.Write(w.encode(k, r))
+	// A broker may answer and hang up without reading all of the request.
+	k.in.Reset(c)
+	if _, err := k.in.Peek(1); err != nil {
+		// In TLS 1.3, a client certificate is turned down only after the handshake seems to have ended.
+		if writeErr != nil || (isAlert(err) && !c.used) {
+			return nil, unsent, err
+		}
+		return nil, sent, err
+	}
+	answer, err = k.readAnswer(r.Memory)
+	reusable = err == nil && writeErr == nil && !k.response.ConnectionClose() && k.in.Buffered() == 0
+	return answer, answering, err
+}
+
+func (w *wire) encode(k *codec, r *Request) []byte {
+	h := &k.request
+	h.Reset()
+	h.DisableSpecialHeader() // So that it adds, merges and drops nothing.
+	h.DisableNormalizing()
+	h.SetMethod(r.Method)
+	k.out = append(append(k.out[:0], w.base...), r.Path...)
+	if r.Query != "" {
+		k.out = append(append(k.out, '?'), r.Query...)
+	}
+	h.SetRequestURIBytes(k.out)
+	h.Add("Host", w.host)
+	for name, values := range r.Header {
+		if name == "Content-Length" || (name == "Authorization" && r.Authorization != "") {
+			continue
+		}
+		for _, value := range values {
+			h.Add(name, value)
+		}
+	}
+	if r.Authorization != "" {
+		h.Add("Authorization", r.Authorization)
+	}
+	if w.dialer.relays() && w.dialer.proxyLogin != "" {
+		h.Add("Proxy-Authorization", w.dialer.proxyLogin)
+	}
+	if len(r.Body) > 0 || r.Method == http.MethodPut || r.Method == http.MethodPatch {
+		h.Add("Content-Length", strconv.Itoa(r.Edits.Size(len(r.Body))))
+	}
+	k.out = r.Edits.Apply(h.AppendBytes(k.out[:0]), r.Body)
+	return k.out
+}
+
+func (k *codec) readAnswer(memory *budget.Lease) (*osb.Answer, error) {
+	h := &k.response
+	h.SetNoDefaultContentType(true)
+	for status := 0; status < http.StatusOK; status = h.StatusCode() { // Interim answers are not relayed.
+		if err := h.Read(k.in); err != nil {
+			return nil, err
+		}
+	}
+	answer := &osb.Answer{Status: h.StatusCode(), Header: make(http.Header, 4)}
+	for name, value := range h.All() {
+		key := string(name)
+		answer.Header[key] = append(answer.Header[key], string(value))
+	}
+	if answer.Status == http.StatusNoContent || answer.Status == http.StatusNotModified {
+		return answer, nil
+	}
+	var err error
+	answer.Body, err = k.readBody(memory)
+	if err != nil {
+		return nil, err
+	}
+	return answer, nil
+}
+
+func (k *codec) readBody(memory *budget.Lease) ([]byte, error) {
+	const chunked = -1
+	length := int64(k.response.ContentLength())
+	switch {
+	case length == chunked:
+		body, err := memory.ReadAll(httputil.NewChunkedReader(k.in), length, maxAnswerBytes)
+		if err != nil {
+			return nil, err
+		}
+		return body, k.response.ReadTrailer(k.in)
+	case length < 0:
+		return memory.ReadAll(k.in, length, maxAnswerBytes)
+	}
+	body, err := memory.ReadAll(io.LimitReader(k.in, length), length, maxAnswerBytes)
+	if err == nil && int64(len(body)) < length {
+		err = io.ErrUnexpectedEOF
+	}
+	return body, err
+}

@@ -1,0 +1,111 @@
+// Package budget bounds the memory that requests hold, so that no broker or caller can take another's.
+package budget
+
+import (
+	"errors"
+	"io"
+	"sync/atomic"
+)
+
+var (
+	// ErrTooLarge reports a body over the limit.
+	ErrTooLarge = errors.New("the body is over the limit")
+	// ErrFull reports that the share has no memory left.
+	ErrFull = errors.New("requests hold as much memory as they may")
+)
+
+const (
+	// RequestCost is what a request takes besides its bodies: connections, buffers and stacks.
+	RequestCost = 64 << 10
+	// firstRead is the most that is set aside for a body on its announcement alone.
+	firstRead = 64 << 10
+	// freeBody is the size of a body that RequestCost covers.
+	freeBody = 4 << 10
+)
+
+// Pool is the memory of a process. Half of it goes to whoever asks first. The other half is split
+// evenly between the shares, so each has room even while another has taken all that it can.
+type Pool struct {
+	half         int64
+	used, shares atomic.Int64
+}
+
+// NewPool returns a pool of this many bytes.
+func NewPool(size int64) *Pool { return &Pool{half: size / 2} }
+
+// SetShares says how many shares are in use.
+func (p *Pool) SetShares(n int) { p.shares.Store(int64(n)) }
+
+// NewShare returns a share of the pool.
+func (p *Pool) NewShare() *Share { return &Share{pool: p} }
+
+// Share is the part of a pool that one group of requests draws on.
+type Share struct {
+	pool *Pool
+	used atomic.Int64
+}
+
+func (s *Share) add(n int64) (own, all int64) { return s.used.Add(n), s.pool.used.Add(n) }
+
+// Lease is the memory of one request, for use by one goroutine. The zero value has no bound.
+type Lease struct {
+	Share *Share
+	held  int64
+}
+
+// Grow takes n more bytes, or fails with ErrFull.
+func (l *Lease) Grow(n int) error {
+	if l.Share == nil {
+		return nil
+	}
+	pool := l.Share.pool
+	own, all := l.Share.add(int64(n))
+	if all > pool.half && own > pool.half/max(1, pool.shares.Load()) {
+		l.Share.add(-int64(n))
+		return ErrFull
+	}
+	l.held += int64(n)
+	return nil
+}
+
+// Release gives everything back.
+func (l *Lease) Release() {
+	if l.Share != nil {
+		l.Share.add(-l.held)
+	}
+	l.held = 0
+}
+
+// ReadAll reads r to its end, and takes memory as the bytes arrive. length is the announced length,
+// or negative. After ErrTooLarge or ErrFull it returns what it has consumed.
+func (l *Lease) ReadAll(r io.Reader, length int64, limit int) ([]byte, error) {
+	if length > int64(limit) {
+		return nil, ErrTooLarge
+	}
+	// There is room for one byte more than can come, so that the end is seen without growing.
+	most := limit + 1
+	size := freeBody
+	if length >= 0 {
+		most = int(length) + 1
+		size = min(most, firstRead)
+	}
+	var body []byte
+	for len(body) < most {
+		if len(body) == cap(body) {
+			if size > freeBody && l.Grow(size-cap(body)) != nil {
+				return body, ErrFull
+			}
+			body = append(make([]byte, 0, size), body...)
+			size = min(most, 4*size)
+		}
+		n, err := r.Read(body[len(body):cap(body)])
+		body = body[:len(body)+n]
+		if errors.Is(err, io.EOF) && len(body) < most {
+			return body, nil
+		}
+		if err != nil && !errors.Is(err, io.EOF) {
+			return body, err
+		}
+	}
+	return body, ErrTooLarge
+}

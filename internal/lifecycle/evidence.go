@@ -1,0 +1,261 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"osb-proxy/internal/catalog"
+	"osb-proxy/internal/filter"
+	"osb-proxy/internal/ledger"
+	"osb-proxy/internal/osb"
+	"osb-proxy/internal/profile"
+	"osb-proxy/internal/record"
+	"osb-proxy/internal/schema"
+)
+
+// source is something that can be asked about an update.
+type source uint8
+
+const (
+	noSource source = iota
+	fromStore
+	fromCatalog
+	fromCluster
+	fromBroker
+	sources
+)
+
+const (
+	// A copy of the catalog is refreshed at staleAge, and at decisiveAge if an update is about to fail on it.
+	staleAge    = 5 * time.Minute
+	decisiveAge = 10 * time.Second
+	clusterWait = time.Second
+)
+
+// evidence is everything that has been found out about one update.
+type evidence struct {
+	request *osb.Request
+	profile profile.Profile
+
+	record    *record.Record
+	catalog   *catalog.Copy
+	claim     *record.State
+	lesson    profile.Lesson
+	rejection *filter.Rejection
+	// failed is true once the broker has turned the update down.
+	failed bool
+
+	// asked says which sources are not to be asked again, and down which had a passing fault.
+	asked, down [sources]bool
+}
+
+func (e *evidence) service() *schema.Service { return e.catalog.Catalog.Service(e.request.ServiceID) }
+
+// input puts the evidence together for a decision. learned is the part of it that the record lacks.
+func (b *Broker) input(c *Call, e *evidence) (in filter.Input, learned record.State) {
+	traits := e.profile.Traits()
+	in = filter.Input{
+		Request: e.request, Catalog: e.catalog.Catalog, Policy: &b.Config.Policy, Traits: traits.Traits,
+		Fingerprinter: b.Ledger.Key().For(c.Key.Instance), Observe: b.Config.Observe,
+		Evidence: filter.Evidence{Known: e.record.Known(), Differs: e.lesson.Differs, Rejection: e.rejection, Stranger: e.record != nil && !c.Trusted},
+	}
+	if e.claim != nil {
+		learned = in.Known.Admit(*e.claim)
+		in.Plan, in.PlanSource = e.claim.Plan, filter.FromCluster
+	}
+	if e.lesson.Plan != "" {
+		learned.Plan = e.lesson.Plan
+		in.Plan, in.PlanSource = e.lesson.Plan, e.lesson.PlanSource
+	}
+	in.Known = in.Known.Fill(learned)
+	if len(e.lesson.Reported) == 0 {
+		return in, learned
+	}
+	if traits.ReportsExactly {
+		in.Known.Parameters = in.Known.Parameters.WithUnknown(contradicted(in, e.lesson.Reported))
+	}
+	confirmed := record.State{Parameters: in.Fingerprinter.Confirmed(e.request.Parameters, e.lesson.Reported)}
+	in.Known = in.Known.Fill(confirmed)
+	return in, learned.Fill(confirmed)
+}
+
+// contradicted names the known values that the broker reports otherwise.
+func contradicted(in filter.Input, reported []osb.Value) []string {
+	var names []string
+	for _, v := range reported {
+		known := in.Known.Parameters.Find(v.Name)
+		if known.HasFingerprint() && !in.Fingerprinter.Matches(known, v.Raw) {
+			names = append(names, v.Name)
+		}
+	}
+	return names
+}
+
+// nextSource returns the source that could change a decision and has not been asked, or noSource.
+// Until the broker has said no, that is only one without which the update would not go as it came.
+func (b *Broker) nextSource(e *evidence, d *filter.Decision) source {
+	lacksPlan := e.request.PlanID == "" && d.Plan == "" && b.Config.Policy.FillPlan
+	actsOnUnproven := b.actsOnUnproven(d)
+	rejected := e.rejection != nil
+	decisive := rejected || d.Outcome == filter.Refused
+	switch {
+	case !e.asked[fromCatalog] && decisive && (e.down[fromCatalog] || time.Since(e.catalog.Checked) > decisiveAge):
+		return fromCatalog
+	case !e.asked[fromCluster] && b.Platform != nil && (lacksPlan || actsOnUnproven || rejected || len(d.Outright) > 0):
+		return fromCluster
+	case e.asked[fromBroker]:
+		return noSource
+	case lacksPlan, actsOnUnproven, rejected && (len(d.Unproven) > 0 || e.rejection.Unnamed):
+		return fromBroker
+	}
+	return noSource
+}
+
+// actsOnUnproven reports whether on_unverified has a value stripped or refused for want of proof.
+func (b *Broker) actsOnUnproven(d *filter.Decision) bool {
+	return len(d.Unproven) > 0 && b.Config.Policy.OnUnverified != filter.Forward
+}
+
+// ask adds what a source says to the evidence. Its error ends the update.
+func (b *Broker) ask(ctx context.Context, c *Call, e *evidence, from source, d *filter.Decision) error {
+	e.asked[from] = true
+	switch from {
+	case fromCatalog:
+		e.setCatalog(b.refreshCatalog(ctx, c, briefWait))
+	case fromCluster:
+		b.askCluster(ctx, c, e)
+	default:
+		return b.askBroker(ctx, c, e, d)
+	}
+	return nil
+}
+
+// lockAndRead takes the instance's lock, in place of any that the update holds, and reads its record.
+func (b *Broker) lockAndRead(ctx context.Context, c *Call, e *evidence, lock *ledger.Lock, exclusive bool) error {
+	lock.Unlock()
+	var err error
+	if *lock, err = b.Ledger.Lock(ctx, c.Key, exclusive); err != nil {
+		return osb.ErrBusy
+	}
+	if !e.down[fromStore] { // One try is all the waiting that an update does for the store.
+		b.readRecord(ctx, c, e)
+	}
+	return nil
+}
+
+func (b *Broker) readRecord(ctx context.Context, c *Call, e *evidence) {
+	rec, err := b.read(ctx, c)
+	e.record = rec
+	e.down[fromStore] = err != nil
+}
+
+// findCatalog waits briefly for a catalog only if the copy lacks a plan that the update involves.
+func (b *Broker) findCatalog(ctx context.Context, c *Call, e *evidence) {
+	e.setCatalog(b.Catalogs.Get(variantOf(c)))
+	switch {
+	case e.lacksCatalog():
+		e.setCatalog(b.refreshCatalog(ctx, c, briefWait))
+	case c.Arrived.Sub(e.catalog.Checked) > staleAge:
+		b.refreshCatalog(ctx, c, 0)
+	}
+}
+
+func (e *evidence) lacksCatalog() bool {
+	service := e.service()
+	lacks := func(plan string) bool { return plan != "" && service.Plan(plan) == nil }
+	current := e.request.PreviousPlanID
+	if current == "" && e.record != nil {
+		current = e.record.State.Plan
+	}
+	return service == nil || lacks(e.request.PlanID) || lacks(current)
+}
+
+func (e *evidence) setCatalog(known *catalog.Copy) {
+	e.catalog = known
+	// Where the broker is known to publish no catalog, one that is down changes nothing.
+	publishesNone := known.Catalog == nil && !known.Checked.IsZero()
+	e.down[fromCatalog] = known.IsDown() && !publishesNone && e.lacksCatalog()
+}
+
+func (b *Broker) askCluster(ctx context.Context, c *Call, e *evidence) {
+	ctx, cancel := context.WithTimeout(ctx, clusterWait)
+	defer cancel()
+	claim, err := b.Platform.Claim(ctx, c.Route.Instance, e.request)
+	e.down[fromCluster] = err != nil
+	if claim == nil {
+		return
+	}
+	e.claim = new(claim.State(b.Ledger.Key().For(c.Key.Instance)))
+	// Anyone can send no parameters, but only the platform knows the ones that it has in progress.
+	c.Trusted = c.Trusted || len(e.request.Parameters) > 0
+}
+
+func (b *Broker) askBroker(ctx context.Context, c *Call, e *evidence, d *filter.Decision) error {
+	optional := !e.failed && !e.profile.Traits().NeedsPlan
+	if optional {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, briefWait)
+		defer cancel()
+	}
+	lesson, err := e.profile.Learn(ctx, &c.Session, e.question(d))
+	e.down[fromBroker] = err != nil
+	if err != nil && !optional {
+		return brokerError(err)
+	}
+	b.addLesson(ctx, c, e, lesson)
+	return nil
+}
+
+func (e *evidence) question(d *filter.Decision) profile.Question {
+	return profile.Question{Request: e.request, Service: e.service(), Plan: d.Plan, Unproven: d.Unproven}
+}
+
+// brokerError turns an error of a profile into an *osb.Error or a profile.Verdict.
+func brokerError(err error) error {
+	_, isOwn := errors.AsType[*osb.Error](err)
+	_, isVerdict := errors.AsType[profile.Verdict](err)
+	if isOwn || isVerdict {
+		return err
+	}
+	unanswered := Unanswered(err, false)
+	if unanswered.Code == codeUnavailable {
+		unanswered.Description = "osb-proxy has to ask the broker about this instance, and got no usable answer. Nothing was changed; try again."
+	}
+	return unanswered
+}
+
+func (b *Broker) addLesson(ctx context.Context, c *Call, e *evidence, lesson profile.Lesson) {
+	if lesson.AcceptedWrite {
+		b.trust(ctx, c)
+	}
+	if lesson.Plan != "" {
+		e.lesson.Plan, e.lesson.PlanSource = lesson.Plan, lesson.PlanSource
+	}
+	e.lesson.Reported = append(e.lesson.Reported, lesson.Reported...)
+	e.lesson.Differs = append(e.lesson.Differs, lesson.Differs...)
+}
+
+// addFailure takes in the broker's no. A source that was down gets one more chance.
+func (b *Broker) addFailure(e *evidence, answer *osb.Answer, rejected bool) {
+	for from := range sources {
+		if e.down[from] && !e.failed {
+			e.asked[from] = false
+		}
+	}
+	e.failed = true
+	description := answer.Reply().Description
+	if recognised := profile.Select(b.Config.Profile, profile.Clues{ServiceID: e.request.ServiceID, Description: description}); !profile.IsGeneric(recognised) {
+		e.profile = recognised
+	}
+	if !rejected {
+		return
+	}
+	rejection := e.profile.Rejection(description, e.request.ParameterNames())
+	if e.rejection != nil {
+		rejection.Keys = slices.Concat(e.rejection.Keys, rejection.Keys)
+		rejection.Unnamed = rejection.Unnamed || e.rejection.Unnamed
+	}
+	e.rejection = &rejection
+}
