@@ -53,17 +53,21 @@ func list(path string) ([]string, error) {
 		return []string{path}, err
 	}
 	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, err
+	}
 	var files []string
 	for _, entry := range entries {
 		extension := strings.ToLower(filepath.Ext(entry.Name()))
-		if !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") && (extension == ".yaml" || extension == ".yml") {
+		isYAML := extension == ".yaml" || extension == ".yml"
+		if isYAML && !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
 			files = append(files, filepath.Join(path, entry.Name()))
 		}
 	}
-	if err == nil && len(files) == 0 {
-		err = errors.New("the folder holds no .yaml or .yml file")
+	if len(files) == 0 {
+		return nil, errors.New("the folder holds no .yaml or .yml file")
 	}
-	return files, err
+	return files, nil
 }
 
 // Load reads a broker file, or a folder of them. Its error is Problems; the brokers that come with

@@ -37,7 +37,7 @@ func parse(text string) (ast.Node, error) {
 		return nil, fmt.Errorf("the file is larger than %d KiB", maxFileBytes>>10)
 	}
 	text = strings.ReplaceAll(text, "\r\n", "\n") // The lexer counts a CRLF after a comment as two lines.
-	if err := checkTabs(text); err != nil {
+	if err := checkSpaces(text); err != nil {
 		return nil, err
 	}
 	tokens := lexer.Tokenize(text)
@@ -60,16 +60,21 @@ func parse(text string) (ast.Node, error) {
 	return nil, errorAt(documents[1].Body.GetToken(), "a second YAML document; give each broker its own file")
 }
 
-// checkTabs finds what the parser would take for a key at the top level.
-func checkTabs(text string) error {
+// checkSpaces finds characters that look like spaces and that the parser would misread.
+func checkSpaces(text string) error {
+	const noBreakSpace = "\u00a0"
 	if strings.HasPrefix(text, "{") { // JSON may be indented with tabs.
 		return nil
 	}
 	for i, line := range strings.Split(text, "\n") {
 		content := strings.TrimLeft(line, " \t")
 		indent := strings.TrimSuffix(line, content)
-		if content != "" && content[0] != '#' && strings.Contains(indent, "\t") {
+		switch {
+		case content == "" || content[0] == '#':
+		case strings.Contains(indent, "\t"):
 			return &lineError{i + 1, "the line is indented with a tab; YAML needs spaces"}
+		case strings.HasPrefix(content, noBreakSpace), strings.Contains(content, ":"+noBreakSpace):
+			return &lineError{i + 1, "the line has a no-break space, as web pages have; type a plain one"}
 		}
 	}
 	return nil

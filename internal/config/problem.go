@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -96,7 +97,7 @@ func suggest(text string, choices []string) string {
 	}
 	text = strings.ToLower(text)
 	best := ""
-	least := max(2, len(text)/3) + 1
+	least := max(2, utf8.RuneCountInString(text)/3) + 1
 	for _, choice := range choices {
 		distance := levenshtein.ComputeDistance(text, choice)
 		if choice == text+"_file" {
