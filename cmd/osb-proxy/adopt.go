@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -12,7 +13,6 @@ import (
 
 	"osb-proxy/internal/admin"
 	"osb-proxy/internal/config"
-	"osb-proxy/internal/record"
 	"osb-proxy/internal/servicecatalog"
 	"osb-proxy/internal/store"
 )
@@ -30,20 +30,12 @@ type adoptSummary struct {
 	DryRun  bool   `json:"dry_run"`
 	Adopted int    `json:"adopted"`
 	// Known counts the instances whose records had nothing to gain.
-	Known    int `json:"already_known"`
-	Redacted int `json:"redacted_values"`
-	// OtherObjects counts the objects that are not ServiceInstances.
-	OtherObjects int      `json:"other_objects"`
-	Skipped      []remark `json:"skipped"`
-	Conflicts    []remark `json:"conflicts"`
-
-	adoptions []admin.Adoption
-	names     map[string]string // By instance id.
-}
-
-type remark struct {
-	Instance string `json:"instance"`
-	Reason   string `json:"reason"`
+	Known int `json:"already_known"`
+	// Redacted counts the values from Secrets that stay unknown.
+	Redacted     int                     `json:"redacted_values"`
+	OtherObjects int                     `json:"other_objects"`
+	Skipped      []servicecatalog.Remark `json:"skipped"`
+	Conflicts    []servicecatalog.Remark `json:"conflicts"`
 }
 
 func newAdopt() *cobra.Command {
@@ -51,23 +43,29 @@ func newAdopt() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "adopt FILE|-",
 		Short: "Create records for instances that were provisioned without the proxy",
-		Long: `Read ServiceInstances, as lists or single objects in JSON or YAML, and record the plan and the
-fingerprints of the parameters that the broker last accepted. Values from Secrets stay unknown.
+		Long: `Record the plan, and the fingerprints of the parameters, that the broker last accepted.
+
+The input is ServiceInstances in JSON or YAML. Values from Secrets count if the input has those
+Secrets too and the instance's checksum agrees. For other platforms, give one line for each instance:
+  {"instance_id": "...", "service_id": "...", "plan_id": "...", "parameters": {...}}
 
 It works whether or not the proxy is running. What a record has proven stays, unless you pass
 --overwrite. Input is checked to its end before anything is written.`,
-		Example: `  kubectl get serviceinstances -A -o json | osb-proxy adopt - --dry-run
-  osb-proxy adopt instances.yaml --data-dir /var/lib/osb-proxy --broker azure`,
+		Example: `  kubectl get serviceinstances,secrets -n shop -o json | osb-proxy adopt - --dry-run
+  osb-proxy adopt instances.jsonl --data-dir /var/lib/osb-proxy --broker azure`,
 		Args:              arguments(1, 1),
-		ValidArgsFunction: completeFiles("json", "yaml", "yml"),
+		ValidArgsFunction: completeFiles("json", "jsonl", "yaml", "yml"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			summary := &adoptSummary{DryRun: f.dryRun, names: map[string]string{}}
-			reader := servicecatalog.Reader{Visit: summary.consider}
-			if err := readInput(args[0], reader.Read); err != nil {
+			var inventory *servicecatalog.Inventory
+			err := readInput(args[0], func(r io.Reader) (err error) {
+				inventory, err = servicecatalog.ReadInventory(r)
+				return err
+			})
+			if err != nil {
 				return err
 			}
-			summary.OtherObjects = reader.Others
-			if err := f.adopt(cmd.Context(), summary); err != nil {
+			summary, err := f.adopt(cmd.Context(), inventory)
+			if err != nil {
 				return err
 			}
 			return emit(cmd, summary, summary.print)
@@ -81,106 +79,82 @@ It works whether or not the proxy is running. What a record has proven stays, un
 	return cmd
 }
 
-func (f *adoptFlags) adopt(ctx context.Context, summary *adoptSummary) error {
-	o, err := f.options()
+func (f *adoptFlags) adopt(ctx context.Context, inventory *servicecatalog.Inventory) (*adoptSummary, error) {
+	options, err := f.options()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if f.broker != "" {
 		if err := config.CheckName(f.broker); err != nil {
-			return fmt.Errorf("--broker: %w", err)
+			return nil, fmt.Errorf("--broker: %w", err)
 		}
 	}
-	where := o.Where()
-	if f.dryRun && !admin.Exists(ctx, o) { // A dry run leaves no store behind.
-		if o.DataDir, err = os.MkdirTemp("", "osb-proxy"); err != nil {
+	where := options.Where()
+	if f.dryRun && !admin.Exists(ctx, options) { // A dry run leaves no store behind.
+		options.PostgresURL = ""
+		options.DataDir, err = os.MkdirTemp("", "osb-proxy")
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = os.RemoveAll(options.DataDir) }()
+	}
+	summary := &adoptSummary{DryRun: f.dryRun, Skipped: inventory.Skipped, OtherObjects: inventory.OtherObjects}
+	err = withRecords(ctx, options, func(records admin.Records, about admin.Info) error {
+		if err := summary.chooseBroker(f.broker, about.Served, where); err != nil {
 			return err
 		}
-		defer func() { _ = os.RemoveAll(o.DataDir) }()
-		o.PostgresURL = ""
-	}
-	return withRecords(ctx, o, func(records admin.Records, about admin.Info) error {
-		if summary.Broker = cmp.Or(f.broker, config.DefaultName); f.broker == "" && len(about.Served) > 0 {
-			if summary.Broker, err = chooseBroker("", about.Served); err != nil {
-				return err
-			}
-		}
-		if len(about.Served) == 0 {
-			summary.Warning = fmt.Sprintf("No proxy has run on %s yet. Start it on this store, with a broker named %q.", where, summary.Broker)
-		} else if !slices.Contains(about.Served, summary.Broker) {
-			summary.Warning = fmt.Sprintf("The proxy serves no broker named %q, only: %s.", summary.Broker, strings.Join(about.Served, ", "))
-		}
-		for i := range summary.adoptions {
-			summary.adoptions[i].Broker = summary.Broker
-		}
-		results, err := inBatches(ctx, records, summary.adoptions, func(batch []admin.Adoption) admin.Request {
-			return admin.Request{Adopt: batch, DryRun: f.dryRun, Overwrite: f.overwrite}
+		results, err := inBatches(ctx, records, inventory.Entries, func(batch []*servicecatalog.Entry) admin.Request {
+			return f.request(summary.Broker, batch)
 		})
 		for i, result := range results {
-			summary.add(summary.names[summary.adoptions[i].Instance], result)
+			summary.add(inventory.Entries[i], result)
 		}
 		return err
 	})
+	return summary, err
 }
 
-// consider queues an instance for adoption, or notes why it cannot be adopted.
-func (s *adoptSummary) consider(i *servicecatalog.Instance) {
-	key, accepted, reason := store.NewKey("", i.Spec.ExternalID), i.Status.Accepted, ""
-	switch namesake, seen := s.names[key.Instance]; {
-	case key.Instance == "":
-		reason = "it has no spec.externalID; use the output of kubectl get, not the manifest"
-	case accepted.ID() == "":
-		reason = "the broker has accepted nothing yet (no plan in status.externalProperties)"
-	case i.Metadata.DeletionTimestamp != "":
-		reason = "it is being deleted"
-	case i.Status.AsyncOpInProgress:
-		reason = "an operation is in progress; adopt it when that has ended"
-	case seen:
-		reason = "it has the same externalID as " + namesake
+func (f *adoptFlags) request(broker string, batch []*servicecatalog.Entry) admin.Request {
+	request := admin.Request{DryRun: f.dryRun, Overwrite: f.overwrite}
+	for _, entry := range batch {
+		request.Adopt = append(request.Adopt, admin.Adoption{Key: store.NewKey(broker, entry.InstanceID), Claim: entry.Claim})
 	}
-	if reason != "" {
-		s.Skipped = append(s.Skipped, remark{i.Name(), reason})
-		return
-	}
-	_ = accepted.Parameters.Compact() // Indentation is most of what would be held.
-	a := admin.Adoption{Key: key, Claim: record.Claim{
-		Service: i.Spec.ServiceID(), Plan: accepted.ID(), Parameters: accepted.Parameters.Clone(),
-		// After an update, the status lacks whatever the user has removed from the spec since provisioning.
-		Unknown: accepted.Redacted(), Complete: i.Status.ReconciledGeneration == 1,
-	}}
-	if pending := i.Status.InProgress.ID(); pending != "" && pending != a.Plan {
-		a.Plan = "" // The plan change that is being retried may have landed.
-	}
-	s.names[key.Instance], s.Redacted, s.adoptions = i.Name(), s.Redacted+len(a.Unknown), append(s.adoptions, a)
+	return request
 }
 
-func (s *adoptSummary) add(name string, result admin.Result) {
+func (s *adoptSummary) chooseBroker(wanted string, served []string, where string) (err error) {
+	s.Broker = cmp.Or(wanted, config.DefaultName)
+	switch {
+	case len(served) == 0:
+		s.Warning = fmt.Sprintf("No proxy has run on %s yet. Start it on this store, with a broker named %q.", where, s.Broker)
+	case wanted == "":
+		s.Broker, err = chooseBroker("", served)
+	case !slices.Contains(served, wanted):
+		s.Warning = fmt.Sprintf("The proxy serves no broker named %q, only: %s.", wanted, strings.Join(served, ", "))
+	}
+	return err
+}
+
+func (s *adoptSummary) add(entry *servicecatalog.Entry, result admin.Result) {
+	s.Redacted += entry.Redacted
 	switch {
 	case result.Pending:
-		s.Skipped = append(s.Skipped, remark{name, "its record waits for an operation's outcome; pass --overwrite if that has ended"})
+		reason := "its record waits for an operation's outcome; pass --overwrite if that has ended"
+		s.Skipped = append(s.Skipped, servicecatalog.Remark{Instance: entry.Name, Reason: reason})
 	case result.Changed:
 		s.Adopted++
 	default:
 		s.Known++
 	}
 	if len(result.Kept) > 0 {
-		s.Conflicts = append(s.Conflicts, remark{name, "the record differs on " + strings.Join(result.Kept, ", ") + "; pass --overwrite to replace it"})
+		reason := "the record differs on " + strings.Join(result.Kept, ", ") + "; pass --overwrite to replace it"
+		s.Conflicts = append(s.Conflicts, servicecatalog.Remark{Instance: entry.Name, Reason: reason})
 	}
 }
 
 func (s *adoptSummary) print(p *page) {
-	const listed = 50
-	for _, group := range []struct {
-		title   string
-		remarks []remark
-	}{{"skipped", s.Skipped}, {"kept", s.Conflicts}} {
-		for _, r := range group.remarks[:min(listed, len(group.remarks))] {
-			p.line("%s %s: %s", group.title, r.Instance, r.Reason)
-		}
-		if more := len(group.remarks) - listed; more > 0 {
-			p.line("%s %d more; -o json lists all", group.title, more)
-		}
-	}
+	printRemarks(p, "skipped", s.Skipped)
+	printRemarks(p, "kept", s.Conflicts)
 	verb := "Adopted"
 	if s.DryRun {
 		verb = "Would adopt"
@@ -190,7 +164,17 @@ func (s *adoptSummary) print(p *page) {
 		p.line("%s", s.Warning)
 	}
 	if s.Redacted > 0 {
-		p.line("Unknown, because they come from Secrets: %s.", count(s.Redacted, "value"))
+		p.line("Unknown, because they come from Secrets: %s. Those Secrets are not in the input, or have changed since.", count(s.Redacted, "value"))
 	}
 	p.passedOver(s.OtherObjects)
+}
+
+func printRemarks(p *page, title string, remarks []servicecatalog.Remark) {
+	const most = 50
+	for _, r := range remarks[:min(most, len(remarks))] {
+		p.line("%s %s: %s", title, r.Instance, r.Reason)
+	}
+	if len(remarks) > most {
+		p.line("%s %d more; -o json lists all", title, len(remarks)-most)
+	}
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +15,7 @@ import (
 
 	"osb-proxy/internal/broker"
 	"osb-proxy/internal/config"
+	"osb-proxy/internal/explain"
 	"osb-proxy/internal/filter"
 	"osb-proxy/internal/schema"
 	"osb-proxy/internal/textfile"
@@ -32,21 +32,40 @@ func (f *loginFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.apiVersion, "api-version", "2.14", "OSB `version` to ask a live broker for")
 }
 
+func (f *loginFlags) hasLogin() bool {
+	return f.username != "" || f.passwordFile != "" || f.tokenFile != ""
+}
+
+func (f *loginFlags) login() (*config.Secret, error) {
+	if (f.username == "") == (f.tokenFile == "") {
+		return nil, errors.New("give either --username with a password, or --token-file")
+	}
+	secret := []byte(os.Getenv("OSB_PROXY_PASSWORD"))
+	var err error
+	if f.tokenFile != "" {
+		secret, err = readFlagFile("--token-file", f.tokenFile)
+	} else if f.passwordFile != "" {
+		secret, err = readFlagFile("--password-file", f.passwordFile)
+	}
+	return &config.Secret{Username: f.username, Value: strings.TrimRight(string(secret), "\r\n")}, err
+}
+
+func readFlagFile(flag, name string) ([]byte, error) {
+	text, err := textfile.Read(name)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	return text, nil
+}
+
 func (f *loginFlags) download(ctx context.Context, from *config.Broker) (*schema.Catalog, error) {
 	b := *from
 	var err error
-	if secretFile := cmp.Or(f.tokenFile, f.passwordFile); !b.SignsIn() && f.username+secretFile != "" {
-		secret := []byte(os.Getenv("OSB_PROXY_PASSWORD"))
-		if secretFile != "" {
-			secret, err = textfile.Read(secretFile)
-		}
-		if (f.username == "") == (f.tokenFile == "") {
-			err = errors.New("give either --username with a password, or --token-file")
-		}
-		b.Login = &config.Secret{Username: f.username, Value: strings.TrimRight(string(secret), "\r\n")}
+	if f.hasLogin() && !b.SignsIn() {
+		b.Login, err = f.login()
 	}
 	if err == nil && f.caFile != "" {
-		b.CAs, err = textfile.Read(f.caFile)
+		b.CAs, err = readFlagFile("--ca-file", f.caFile)
 	}
 	if err != nil {
 		return nil, err
@@ -62,59 +81,90 @@ func wantsLogin(err error) bool {
 type catalogFlags struct {
 	loginFlags
 	configPath, broker string
-	// observes is true if load found the broker in observe mode.
-	observes bool
 }
 
 func (f *catalogFlags) register(flags *pflag.FlagSet) {
 	f.loginFlags.register(flags)
-	flags.StringVar(&f.configPath, "config", "", "broker file or folder at this `path`: apply its rules and, if no catalog is given, ask its broker")
+	flags.StringVar(&f.configPath, "config", "", "broker file or folder at this `path`: apply its rules and, if there is no other catalog, ask its broker")
 	flags.StringVar(&f.broker, "broker", "", "`name` of the broker in --config, if there are several")
 }
 
 // load reads a catalog from a file, "-", a broker's URL or, if source is empty, the configured broker.
-func (f *catalogFlags) load(ctx context.Context, source string) (read *schema.Catalog, policy *filter.Policy, err error) {
-	var b *config.Broker
-	if policy = new(filter.DefaultPolicy()); f.configPath != "" {
-		if b, err = f.configured(); err != nil {
-			return nil, nil, err
-		}
-		policy, f.observes = &b.Policy, b.Observe
+func (f *catalogFlags) load(ctx context.Context, source string) (explain.Broker, error) {
+	brokers, err := f.configured()
+	if err != nil {
+		return explain.Broker{}, err
 	}
-	switch {
-	case strings.Contains(source, "://"):
-		if b, err = config.ForURL(strings.TrimSuffix(strings.TrimRight(source, "/"), "/v2/catalog")); err != nil {
-			return nil, nil, err
+	var configured *config.Broker
+	if len(brokers) > 0 {
+		configured, err = f.choose(brokers)
+		if err != nil {
+			return explain.Broker{}, err
 		}
-	case source != "":
-		err = readInput(source, func(r io.Reader) error {
-			data, err := io.ReadAll(io.LimitReader(r, schema.MaxCatalogBytes+1))
-			switch {
-			case err != nil:
-			case len(data) > schema.MaxCatalogBytes:
-				err = errors.New("the catalog is larger than 64 MiB")
-			case len(bytes.TrimSpace(data)) == 0:
-				err = errors.New("the input is empty; expected the answer to GET /v2/catalog")
-			default:
-				read, err = schema.Parse(data)
-			}
-			return err
-		})
-		return read, policy, err
-	case b == nil:
-		return nil, nil, errors.New("no catalog is given: name a file or a broker's URL, or pass --config")
 	}
-	if read, err = f.download(ctx, b); wantsLogin(err) {
+	loaded := settingsOf(configured)
+	loaded.Catalog, err = f.readCatalog(ctx, source, configured)
+	if wantsLogin(err) {
 		err = fmt.Errorf("%w; pass --username and --password-file, or --token-file", err)
 	}
-	return read, policy, err
+	if failureKind(err) == broker.Untrusted {
+		err = fmt.Errorf("%w; pass the authority that signed it with --ca-file", err)
+	}
+	return loaded, err
 }
 
-func (f *catalogFlags) configured() (*config.Broker, error) {
-	brokers, err := new(config.Inputs).Load(f.configPath)
-	if err != nil {
-		return nil, err
+var defaultPolicy = filter.DefaultPolicy()
+
+// settingsOf returns the defaults for nil.
+func settingsOf(b *config.Broker) explain.Broker {
+	if b == nil {
+		return explain.Broker{Policy: &defaultPolicy}
 	}
+	return explain.Broker{Policy: &b.Policy, Profile: b.Profile, Observe: b.Observe}
+}
+
+func (f *catalogFlags) readCatalog(ctx context.Context, source string, configured *config.Broker) (read *schema.Catalog, err error) {
+	switch {
+	case strings.Contains(source, "://"):
+		b, err := config.ForURL(strings.TrimSuffix(strings.TrimRight(source, "/"), "/v2/catalog"))
+		if err != nil {
+			return nil, err
+		}
+		return f.download(ctx, b)
+	case source != "":
+		err = readInput(source, func(r io.Reader) error {
+			read, err = parseCatalog(r)
+			return err
+		})
+		return read, err
+	case configured != nil:
+		return f.download(ctx, configured)
+	}
+	return nil, errors.New("no catalog is given: name a file or a broker's URL, or pass --config")
+}
+
+func parseCatalog(r io.Reader) (*schema.Catalog, error) {
+	data, err := io.ReadAll(io.LimitReader(r, schema.MaxCatalogBytes+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(data) > schema.MaxCatalogBytes:
+		return nil, fmt.Errorf("the catalog is larger than %d MiB", schema.MaxCatalogBytes>>20)
+	case len(bytes.TrimSpace(data)) == 0:
+		return nil, errors.New("the input is empty; expected the answer to GET /v2/catalog")
+	}
+	return schema.Parse(data)
+}
+
+// configured returns the brokers of --config, if it is given.
+func (f *catalogFlags) configured() ([]*config.Broker, error) {
+	if f.configPath == "" {
+		return nil, nil
+	}
+	return new(config.Inputs).Load(f.configPath)
+}
+
+func (f *catalogFlags) choose(brokers []*config.Broker) (*config.Broker, error) {
 	var names []string
 	for _, b := range brokers {
 		names = append(names, b.Name)

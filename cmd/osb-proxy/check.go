@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
+	"fmt"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"osb-proxy/internal/broker"
 	"osb-proxy/internal/config"
+	"osb-proxy/internal/schema"
 )
 
 type checkResult struct {
@@ -22,14 +24,20 @@ type checkedBroker struct {
 	Name       string `json:"name"`
 	Mount      string `json:"mount"`
 	Connection string `json:"connection,omitzero"`
+	// Note says what happens on plans with neither schemas nor rules.
+	Note string `json:"note,omitzero"`
 
 	problems config.Problems
 }
 
+type checkFlags struct {
+	loginFlags
+	path    string
+	connect bool
+}
+
 func newCheck() *cobra.Command {
-	var path string
-	var connect bool
-	var login loginFlags
+	var f checkFlags
 	cmd := &cobra.Command{
 		Use:   "check --config PATH",
 		Short: "Validate broker files",
@@ -39,67 +47,99 @@ Every problem is listed with its file and line, and the exit status is then 1.`,
   osb-proxy check --config brokers/azure.yaml --connect`,
 		Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if path == "" {
+			if f.path == "" {
 				return usageError(cmd, "--config is required")
 			}
-			brokers, err := new(config.Inputs).Load(path)
-			result := checkResult{Brokers: make([]checkedBroker, len(brokers))}
-			result.Problems, _ = errors.AsType[config.Problems](err)
-			var tries errgroup.Group
-			tries.SetLimit(32)
-			for i, b := range brokers {
-				if result.Brokers[i] = (checkedBroker{Name: b.Name, Mount: cmp.Or(b.Mount, "/")}); connect {
-					tries.Go(func() error {
-						result.Brokers[i].connect(cmd.Context(), b, &login)
-						return nil
-					})
-				}
-			}
-			_ = tries.Wait()
-			for _, b := range result.Brokers {
-				result.Problems = append(result.Problems, b.problems...)
-			}
-			result.OK = len(result.Problems) == 0
+			result := f.check(cmd.Context())
 			return verdict(result.OK, emit(cmd, result, result.print))
 		},
 	}
-	cmd.Flags().StringVar(&path, "config", "", "the broker file or folder at this `path`")
-	cmd.Flags().BoolVar(&connect, "connect", false, "also fetch each broker's catalog, and report rules that match no plan")
-	login.register(cmd.Flags())
+	cmd.Flags().StringVar(&f.path, "config", "", "the broker file or folder at this `path`")
+	cmd.Flags().BoolVar(&f.connect, "connect", false, "also fetch each broker's catalog, and report rules and paths that match nothing in it")
+	f.register(cmd.Flags())
 	return cmd
 }
 
-// verdict turns a result that has been printed into an exit status.
-func verdict(ok bool, err error) error {
-	if err == nil && !ok {
-		return exitError{status: exitFailed}
+func (f *checkFlags) check(ctx context.Context) checkResult {
+	brokers, err := new(config.Inputs).Load(f.path)
+	result := checkResult{Brokers: make([]checkedBroker, len(brokers))}
+	result.Problems, _ = errors.AsType[config.Problems](err) // Load has no other error.
+	var connections errgroup.Group
+	connections.SetLimit(32)
+	for i, b := range brokers {
+		checked := &result.Brokers[i]
+		checked.Name = b.Name
+		checked.Mount = cmp.Or(b.Mount, "/")
+		if f.connect {
+			connections.Go(func() error {
+				checked.connect(ctx, b, &f.loginFlags)
+				return nil
+			})
+		}
 	}
-	return err
+	_ = connections.Wait()
+	for _, b := range result.Brokers {
+		result.Problems = append(result.Problems, b.problems...)
+	}
+	result.OK = len(result.Problems) == 0
+	return result
 }
 
 func (c *checkedBroker) connect(ctx context.Context, b *config.Broker, login *loginFlags) {
-	read, err := login.download(ctx, b)
+	catalog, err := login.download(ctx, b)
 	switch {
-	case wantsLogin(err) && !b.SignsIn() && login.username+login.tokenFile == "":
+	case wantsLogin(err) && !b.SignsIn() && !login.hasLogin():
 		c.Connection = "reachable; it wants credentials, so pass --username or --token-file to check its catalog and rules"
-	case err != nil && strings.Contains(err.Error(), "unknown authority"):
-		c.Connection, c.problems = "failed", config.Problems{b.Problem("tls.ca_file", err.Error()+"; name its authority here")}
-	case wantsLogin(err), err != nil && strings.Contains(err.Error(), "OAuth2"):
-		c.Connection, c.problems = "failed", config.Problems{b.Problem("auth.broker", err.Error())}
 	case err != nil:
-		c.Connection, c.problems = "failed", config.Problems{b.Problem("url", err.Error())}
+		c.Connection = "failed"
+		c.problems = config.Problems{connectionProblem(b, err)}
 	default:
-		c.Connection = "reachable, " + count(len(read.Services), "service")
-		for _, i := range b.Policy.UnmatchedRules(read) {
-			c.problems = append(c.problems, b.Problem(config.RuleKey(i), "matches no plan in the broker's catalog"))
-		}
+		c.Connection = "reachable, " + count(len(catalog.Services), "service")
+		c.Note = unguidedNote(catalog, &b.Policy)
+		c.problems = ruleProblems(b, catalog)
 	}
+}
+
+func failureKind(err error) broker.FailureKind {
+	if failure, ok := errors.AsType[*broker.Failure](err); ok {
+		return failure.Kind
+	}
+	return broker.Network
+}
+
+// connectionProblem places an error at the key that mends it.
+func connectionProblem(b *config.Broker, err error) config.Problem {
+	kind := failureKind(err)
+	switch {
+	case kind == broker.Untrusted && b.Pin != nil:
+		return b.Problem("tls.pin_sha256", err.Error()+"; if the broker has a new certificate, pin that one")
+	case kind == broker.Untrusted:
+		return b.Problem("tls.ca_file", err.Error()+"; name the authority that signed it here, or pin the certificate with tls.pin_sha256")
+	case kind == broker.Login || wantsLogin(err):
+		return b.Problem("auth.broker", err.Error())
+	}
+	return b.Problem("url", err.Error())
+}
+
+func ruleProblems(b *config.Broker, catalog *schema.Catalog) config.Problems {
+	var problems config.Problems
+	for _, rule := range b.Policy.UnmatchedRules(catalog) {
+		problems = append(problems, b.Problem(config.RuleKey(rule), "matches no plan in the broker's catalog"))
+	}
+	for _, path := range b.Policy.UnknownPaths(catalog) {
+		key := fmt.Sprintf("%s.%s[%d]", config.RuleKey(path.Rule), path.List, path.Index)
+		problems = append(problems, b.Problem(key, "no schema of the rule's plans has this path; osb-proxy plans lists those they have"))
+	}
+	return problems
 }
 
 func (r checkResult) print(p *page) {
 	for _, b := range r.Brokers {
 		if b.Connection != "" {
 			p.line("%s: %s", b.Name, b.Connection)
+		}
+		if b.Note != "" {
+			p.line("  %s", b.Note)
 		}
 	}
 	for _, problem := range r.Problems {

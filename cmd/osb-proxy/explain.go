@@ -2,48 +2,55 @@ package main
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
+	"osb-proxy/internal/cluster"
 	"osb-proxy/internal/explain"
 	"osb-proxy/internal/filter"
 	"osb-proxy/internal/servicecatalog"
 )
 
 type explainFlags struct {
-	catalogFlags
-	catalog, service, plan, newPlan string
+	sourceFlags
+	service, plan, newPlan string
 }
 
 type explanation struct {
-	OK      bool             `json:"ok"`
-	Updates []explain.Report `json:"updates"`
-	// New names the instances that are only in the new file, and so are provisioned.
+	OK      bool              `json:"ok"`
+	Updates []*explain.Report `json:"updates"`
+	// New names the instances that do not exist yet, and so are provisioned.
 	New []string `json:"new"`
 }
 
 func newExplain() *cobra.Command {
 	var f explainFlags
 	cmd := &cobra.Command{
-		Use:   "explain --catalog CATALOG OLD NEW",
+		Use:   "explain [OLD] NEW",
 		Short: "Show what an edit would do, before it is applied",
-		Long: `Run the proxy's filter on the update that turns OLD into NEW, and check what would reach the
+		Long: `Run the proxy's filter on the updates that NEW would cause, and check what would reach the
 broker against the plan's update schema. Nothing is sent, and no value is printed.
 
-OLD and NEW are ServiceInstance manifests, paired by name, or plain parameter files, in JSON or
-YAML. If OLD comes from kubectl get, what the broker last accepted is taken from its status.
+NEW is a file or a folder of ServiceInstance manifests, in JSON or YAML. They are compared with the
+cluster, which is read as kubectl does, or with OLD. The schemas come from the cluster's plans, or
+from --catalog. OLD and NEW may also be plain parameter files.
 
 The exit status is 0 if every update would pass, 1 if one would fail, and 2 for unusable input.`,
-		Example: `  osb-proxy explain --catalog catalog.json old.yaml new.yaml
-  kubectl get serviceinstance db -o json | osb-proxy explain --catalog catalog.json - db.yaml
+		Example: `  osb-proxy explain -n shop manifests/
+  osb-proxy explain --catalog catalog.json old.yaml new.yaml
   osb-proxy explain --catalog catalog.json --service azure-postgresql-9-6 --plan basic old.json new.json`,
-		Args:              arguments(2, 2),
-		ValidArgsFunction: completeFiles("json", "yaml", "yml"),
+		Args:              arguments(1, 2),
+		ValidArgsFunction: completeFiles(manifestExtensions...),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			result, err := f.explain(cmd, args[0], args[1])
+			result, err := f.explain(cmd.Context(), args)
+			if errors.Is(err, cluster.ErrNoKubeconfig) {
+				err = fmt.Errorf("%w; to work without a cluster, give OLD, NEW and --catalog", err)
+			}
 			if err != nil {
 				return exitError{exitUsage, err}
 			}
@@ -51,7 +58,6 @@ The exit status is 0 if every update would pass, 1 if one would fail, and 2 for 
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.catalog, "catalog", "", "the `catalog`: a file or a broker's URL")
 	flags.StringVar(&f.service, "service", "", "service `name` or id, for parameter files")
 	flags.StringVar(&f.plan, "plan", "", "current plan's `name` or id, for parameter files")
 	flags.StringVar(&f.newPlan, "new-plan", "", "new plan's `name` or id, for parameter files")
@@ -59,114 +65,170 @@ The exit status is 0 if every update would pass, 1 if one would fail, and 2 for 
 	return cmd
 }
 
-func (f *explainFlags) explain(cmd *cobra.Command, oldFile, newFile string) (*explanation, error) {
-	catalog, policy, err := f.load(cmd.Context(), f.catalog)
+// explainer pairs each new manifest with its baseline, and collects the reports.
+type explainer struct {
+	*explainFlags
+	source *source
+	result explanation
+	// baselines is nil if each is to be read from the cluster.
+	baselines servicecatalog.Baselines
+	// only is the instance in OLD, if there is just one. A parameter file on either side pairs with it.
+	only *servicecatalog.Instance
+}
+
+func (f *explainFlags) explain(ctx context.Context, files []string) (*explanation, error) {
+	hasOld := len(files) == 2
+	from, err := f.open(ctx, !hasOld || !f.hasCatalog())
 	if err != nil {
 		return nil, err
 	}
-	olds, err := readSides(oldFile, (*servicecatalog.Instance).Before)
+	e := &explainer{explainFlags: f, source: from, result: explanation{OK: true}}
+	if hasOld {
+		err = e.readOld(files[0])
+	} else if from.namespace == "" {
+		e.baselines = servicecatalog.Baselines{}
+		err = from.cluster.Instances(ctx, "", e.addOld)
+	}
 	if err != nil {
 		return nil, err
 	}
-	news, err := readSides(newFile, (*servicecatalog.Instance).After)
-	if err != nil {
+	newFile := files[len(files)-1]
+	visit := func(after *servicecatalog.Instance) error { return e.addNew(ctx, after) }
+	if err := from.readFile(newFile, e.reader(newFile, visit), visit); err != nil {
 		return nil, err
 	}
-	byName := map[string][]namedSide{}
-	for _, old := range olds {
-		byName[old.name] = append(byName[old.name], old)
+	if hasOld && len(e.result.Updates) == 0 {
+		return nil, fmt.Errorf("%s and %s have no instance in common, so there is no update to explain", files[0], newFile)
 	}
-	result := &explanation{OK: true}
-	for _, after := range news {
-		before, found := after.pair(byName[after.name])
-		if len(olds) == 1 && len(news) == 1 && (olds[0].name == "" || after.name == "") {
-			before, found = olds[0], true
-		}
-		if !found && after.namespace == "" && len(byName[after.name]) > 1 {
-			return nil, fmt.Errorf("%s has an instance %s in several namespaces; give the one in %s its namespace", oldFile, after.name, newFile)
-		}
-		if !found {
-			result.New = append(result.New, after.String())
-			continue
-		}
-		before.Service, before.Plan = cmp.Or(before.Service, f.service, after.Service), cmp.Or(before.Plan, f.plan, after.Plan)
-		after.Plan = cmp.Or(after.Plan, f.newPlan)
-		report, err := explain.Edit(catalog, policy, before.Side, after.Side)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", cmp.Or(after.String(), newFile), err)
-		}
-		if report.Instance = after.String(); f.observes {
-			report.Notes = append(report.Notes, "The broker file has mode: observe, so for now the proxy would only log this, and forward everything.")
-		}
-		result.Updates, result.OK = append(result.Updates, report), result.OK && report.OK
-	}
-	if len(result.Updates) == 0 {
-		return nil, fmt.Errorf("%s and %s have no instance in common, so there is no update to explain", oldFile, newFile)
-	}
-	return result, nil
+	return &e.result, nil
 }
 
-type namedSide struct {
-	explain.Side
-	namespace, name string
-}
-
-func (s namedSide) String() string { return strings.TrimPrefix(s.namespace+"/"+s.name, "/") }
-
-// pair picks this instance from those of the same name. Manifests often leave the namespace to kubectl.
-func (s namedSide) pair(namesakes []namedSide) (namedSide, bool) {
-	for _, other := range namesakes {
-		if cmp.Or(other.namespace, "default") == cmp.Or(s.namespace, "default") || len(namesakes) == 1 && (other.namespace == "" || s.namespace == "") {
-			return other, true
+// reader takes a file's one plain object for the parameters of an instance with no name.
+func (e *explainer) reader(name string, visit func(*servicecatalog.Instance) error) *servicecatalog.Reader {
+	reader := &servicecatalog.Reader{Instance: visit}
+	if isFolder(name) {
+		return reader
+	}
+	reader.PlainIsFreeForm = true
+	reader.Plain = func(parameters jsontext.Value) error {
+		if reader.Instances > 1 {
+			return errors.New("a parameter file holds one object, and a manifest needs apiVersion and kind")
 		}
+		return visit(&servicecatalog.Instance{Spec: servicecatalog.Spec{Parameters: parameters, ClusterClassName: e.service}})
 	}
-	return namedSide{}, false
+	return reader
 }
 
-// readSides reads manifests or, if the file's one object is not a Kubernetes object, parameters.
-func readSides(name string, side func(*servicecatalog.Instance) explain.Side) (sides []namedSide, err error) {
-	reader := servicecatalog.Reader{
-		Visit: func(i *servicecatalog.Instance) {
-			sides = append(sides, namedSide{side(i), i.Metadata.Namespace, i.Metadata.Name})
-		},
-		Plain: func(parameters jsontext.Value) {
-			sides = append(sides, namedSide{Side: explain.Side{Parameters: parameters}})
-		},
+func (e *explainer) readOld(name string) error {
+	e.baselines = servicecatalog.Baselines{}
+	return readObjects(name, e.reader(name, e.addOld))
+}
+
+func (e *explainer) addOld(instance *servicecatalog.Instance) error {
+	e.only = nil
+	if len(e.baselines) == 0 {
+		e.only = instance
 	}
-	if err = readInput(name, reader.Read); err == nil && len(sides) > 1 && len(sides) > reader.Instances {
-		err = fmt.Errorf("%s: a parameter file holds one object, and a manifest needs apiVersion and kind", name)
+	e.baselines.Add(instance)
+	return nil
+}
+
+// baselineOf returns nil for an instance that does not exist yet.
+func (e *explainer) baselineOf(ctx context.Context, after *servicecatalog.Instance) (*servicecatalog.Baseline, error) {
+	if e.only != nil && (e.only.Metadata.Name == "" || after.Metadata.Name == "") {
+		return e.only.Baseline(), nil
 	}
-	return sides, err
+	if after.Metadata.Name == "" {
+		return nil, errors.New("parameters with no metadata.name can only be compared with an OLD that holds one instance")
+	}
+	if e.baselines != nil {
+		return e.baselines.Find(&after.Metadata)
+	}
+	after.Metadata.Namespace = cmp.Or(after.Metadata.Namespace, e.source.namespace)
+	before, err := e.source.cluster.Instance(ctx, after.Metadata.Namespace, after.Metadata.Name)
+	if before == nil {
+		return nil, err
+	}
+	return before.Baseline(), nil
+}
+
+func (e *explainer) addNew(ctx context.Context, after *servicecatalog.Instance) error {
+	baseline, err := e.baselineOf(ctx, after)
+	if err != nil {
+		return err
+	}
+	if baseline == nil {
+		e.result.New = append(e.result.New, after.Name())
+		return nil
+	}
+	report, err := e.report(ctx, baseline, after)
+	if err != nil && after.Name() != "" {
+		return fmt.Errorf("%s: %w", after.Name(), err)
+	}
+	if err != nil {
+		return err
+	}
+	report.Instance = after.Name()
+	e.result.Updates = append(e.result.Updates, &report)
+	e.result.OK = e.result.OK && report.OK
+	return nil
+}
+
+func (e *explainer) report(ctx context.Context, baseline *servicecatalog.Baseline, after *servicecatalog.Instance) (explain.Report, error) {
+	facts, err := e.source.facts(ctx, after)
+	if err != nil {
+		return explain.Report{}, err
+	}
+	if facts.Broker.Catalog == nil {
+		return explain.Report{}, fmt.Errorf("the cluster has no class %q; pass --catalog", after.Spec.Service())
+	}
+	edit := baseline.Edit(after, facts.Broker.Catalog, facts.Secrets)
+	edit.Declarative = after.Kind != "" || after.Name() != ""
+	edit.Before.Service = cmp.Or(edit.Before.Service, edit.Service)
+	edit.Before.Plan = cmp.Or(edit.Before.Plan, e.plan, edit.Plan)
+	edit.Plan = cmp.Or(edit.Plan, e.newPlan)
+	return facts.Broker.Explain(edit)
 }
 
 func (e *explanation) print(p *page) {
-	verbs := map[filter.Action]string{filter.Forward: "keep", filter.Strip: "strip", filter.Refuse: "refuse"}
-	for _, r := range e.Updates {
-		title := strings.TrimPrefix(r.Instance+": "+r.Service+" / "+r.Plan, ": ")
-		if r.TargetPlan != "" {
-			title += " -> " + r.TargetPlan
-		}
-		p.line("%s", title)
-		var rows [][]string
-		for _, f := range r.Parameters {
-			rows = append(rows, []string{"  " + verbs[f.Action], f.Path, string(f.Change), f.Reason})
-		}
-		if len(rows) > 0 {
-			p.table([]string{"  ACTION", "PARAMETER", "VALUE", "REASON"}, rows)
-		}
-		for _, v := range r.Violations {
-			p.line("  Invalid: %s: %s", v.Path, v.Reason)
-		}
-		for _, note := range r.Notes {
-			p.line("  %s", note)
-		}
-		if r.OK {
-			p.line("  The update would pass.")
-		} else {
-			p.line("  The update would fail.")
-		}
+	for _, report := range e.Updates {
+		printReport(p, report)
 	}
 	for _, name := range e.New {
 		p.line("%s: new, so it is provisioned rather than updated", name)
 	}
+}
+
+var actionVerbs = map[filter.Action]string{filter.Forward: "keep", filter.Strip: "strip", filter.Refuse: "refuse"}
+
+func printReport(p *page, r *explain.Report) {
+	title := strings.TrimPrefix(r.Instance+": "+r.Service+" / "+r.Plan, ": ")
+	if r.TargetPlan != "" {
+		title += " -> " + r.TargetPlan
+	}
+	p.line("%s", title)
+	var rows [][]string
+	for _, f := range r.Parameters {
+		rows = append(rows, []string{"  " + actionVerbs[f.Action], f.Path, string(f.Change), f.Reason})
+	}
+	if len(rows) > 0 {
+		p.table([]string{"  ACTION", "PARAMETER", "VALUE", "REASON"}, rows)
+	}
+	for _, v := range r.Violations {
+		p.line("  Invalid: %s: %s", v.Path, v.Reason)
+	}
+	for _, note := range r.Notes {
+		p.line("  %s", note)
+	}
+	for _, doubt := range r.Doubts {
+		p.line("  Not known: %s", doubt)
+	}
+	outcome := "fail"
+	if r.OK {
+		outcome = "pass"
+	}
+	if len(r.Doubts) > 0 {
+		outcome += ", as far as can be known"
+	}
+	p.line("  The update would %s.", outcome)
 }

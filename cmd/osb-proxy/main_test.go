@@ -2,6 +2,7 @@ package main
 
 import (
 	"compress/gzip"
+	"encoding/pem"
 	"io"
 	"net/http/httptest"
 	"os"
@@ -19,15 +20,19 @@ import (
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"osb-proxy": main}) }
 
 // scripts runs the scripts in a folder. Each has catalog.json, the files of testdata/common, and a
-// live broker at $BROKER.
+// live broker at $BROKER. One with no schemas is at $BARE, and its authority in bare.crt.
 func scripts(t *testing.T, dir string, variables ...string) {
 	t.Helper()
 	broker := httptest.NewServer(sim.NewOSBA(sim.AzureCatalog))
 	t.Cleanup(broker.Close)
+	bare := httptest.NewTLSServer(sim.NewCSB(sim.CloudCatalogAsShipped))
+	t.Cleanup(bare.Close)
 	testscript.Run(t, testscript.Params{
 		Dir: dir, RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			env.Vars = append(append(env.Vars, variables...), "BROKER="+broker.URL, "PASSWORD="+sim.Password, "DOWN=http://127.0.0.1:"+rig.FreePort())
+			env.Setenv("BARE", bare.URL)
+			rig.Write(t, env.WorkDir, "bare.crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: bare.Certificate().Raw})))
 			rig.Write(t, env.WorkDir, "catalog.json", string(sim.AzureCatalog))
 			return os.CopyFS(env.WorkDir, os.DirFS(filepath.Join("testdata", "common")))
 		},

@@ -1,9 +1,9 @@
 package main
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
 	"unicode"
@@ -27,33 +27,49 @@ func (f *outputFormat) String() string { return string(*f) }
 func (f *outputFormat) Type() string   { return "format" }
 
 func (f *outputFormat) Set(value string) error {
-	if *f = outputFormat(value); *f != textOutput && *f != jsonOutput {
+	*f = outputFormat(value)
+	if *f != textOutput && *f != jsonOutput {
 		return errors.New("use text or json")
 	}
 	return nil
 }
 
+func wantsJSON(cmd *cobra.Command) bool {
+	return cmd.Flag("output").Value.String() == string(jsonOutput)
+}
+
 // emit prints a command's result: as JSON, or through text.
 func emit[T any](cmd *cobra.Command, result T, text func(*page)) error {
-	var p page
-	if cmd.Flag("output").Value.String() == string(jsonOutput) {
-		if err := json.MarshalWrite(&p, result, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true)); err != nil {
-			return err
-		}
-		p.WriteByte('\n')
-	} else {
+	p := page{bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10)}
+	if !wantsJSON(cmd) {
 		text(&p)
+		return p.out.Flush()
 	}
-	_, err := io.WriteString(cmd.OutOrStdout(), p.String())
+	encoder := jsontext.NewEncoder(p.out, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+	if err := json.MarshalEncode(encoder, result); err != nil {
+		return err
+	}
+	return p.out.Flush()
+}
+
+// verdict turns a result that has been printed into an exit status.
+func verdict(ok bool, err error) error {
+	if err == nil && !ok {
+		return exitError{status: exitFailed}
+	}
 	return err
 }
 
 // page is text for a terminal. Whatever goes onto it stays text, however it was spelt in the input.
-type page struct{ strings.Builder }
+type page struct{ out *bufio.Writer }
 
-func (p *page) line(format string, args ...any) {
-	p.WriteString(printable(fmt.Sprintf(format, args...)) + "\n")
+// write leaves an error for Flush to return.
+func (p *page) write(line string) {
+	_, _ = p.out.WriteString(line)
+	_ = p.out.WriteByte('\n')
 }
+
+func (p *page) line(format string, args ...any) { p.write(printable(fmt.Sprintf(format, args...))) }
 
 func (p *page) passedOver(objects int) {
 	if objects > 0 {
@@ -65,7 +81,8 @@ func (p *page) passedOver(objects int) {
 func (p *page) table(header []string, rows [][]string) {
 	t := table.NewWriter()
 	t.Style().Options = table.OptionsNoBordersAndSeparators
-	t.Style().Box.PaddingLeft, t.Style().Box.PaddingRight = "", "  "
+	t.Style().Box.PaddingLeft = ""
+	t.Style().Box.PaddingRight = "  "
 	t.SuppressTrailingSpaces()
 	for _, cells := range append([][]string{header}, rows...) {
 		row := make(table.Row, len(cells))
@@ -74,7 +91,7 @@ func (p *page) table(header []string, rows [][]string) {
 		}
 		t.AppendRow(row)
 	}
-	p.WriteString(t.Render() + "\n")
+	p.write(t.Render())
 }
 
 // printable escapes control characters, which could rewrite the terminal or forge a line.

@@ -2,11 +2,13 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"osb-proxy/internal/explain"
 	"osb-proxy/internal/filter"
 	"osb-proxy/internal/schema"
 )
@@ -18,6 +20,8 @@ type planListing struct {
 	PlanID        string           `json:"plan_id"`
 	Parameters    []filter.Listing `json:"parameters"`
 	NotUnderstood []string         `json:"not_understood"`
+	// Unguided is true if neither a schema nor a rule says which parameters are provision-only.
+	Unguided bool `json:"no_schemas_or_rules"`
 }
 
 type planFilter struct {
@@ -39,15 +43,20 @@ parts of its schemas that were not understood. CATALOG is a file, "-" or a broke
 		Args:              arguments(0, 1),
 		ValidArgsFunction: completeFiles("json"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			catalog, policy, err := source.load(cmd.Context(), strings.Join(args, ""))
+			loaded, err := source.load(cmd.Context(), strings.Join(args, ""))
 			if err != nil {
 				return err
 			}
-			listings, err := only.list(catalog, policy)
+			listings, err := only.list(loaded.Catalog, loaded.Policy)
 			if err != nil {
 				return err
 			}
-			return emit(cmd, listings, func(p *page) { printPlans(p, listings) })
+			return emit(cmd, listings, func(p *page) {
+				printPlans(p, listings)
+				if note := unguidedNote(loaded.Catalog, loaded.Policy); note != "" {
+					p.line("%s", note)
+				}
+			})
 		},
 	}
 	flags := cmd.Flags()
@@ -68,9 +77,17 @@ func (f *planFilter) list(catalog *schema.Catalog, policy *filter.Policy) ([]pla
 				continue
 			}
 			matched = true
-			parameters := slices.DeleteFunc(filter.Describe(policy, service, plan), func(l filter.Listing) bool { return f.provisionOnly && !l.ProvisionOnly })
-			if (!f.problems || len(plan.Problems()) > 0) && (!f.provisionOnly || len(parameters) > 0) {
-				listings = append(listings, planListing{service.Name, service.ID, plan.Name, plan.ID, parameters, plan.Problems()})
+			listing := planListing{
+				Service: service.Name, ServiceID: service.ID, Plan: plan.Name, PlanID: plan.ID,
+				Parameters:    filter.Describe(policy, service, plan),
+				NotUnderstood: plan.Problems(),
+				Unguided:      explain.IsUnguided(policy, service, plan),
+			}
+			if f.provisionOnly {
+				listing.Parameters = slices.DeleteFunc(listing.Parameters, func(l filter.Listing) bool { return !l.ProvisionOnly })
+			}
+			if f.admits(listing) {
+				listings = append(listings, listing)
 			}
 		}
 	}
@@ -78,6 +95,24 @@ func (f *planFilter) list(catalog *schema.Catalog, policy *filter.Policy) ([]pla
 		return nil, errors.New("no plan matches --service and --plan; leave them out to see all")
 	}
 	return listings, nil
+}
+
+func (f *planFilter) admits(l planListing) bool {
+	if f.problems && len(l.NotUnderstood) == 0 {
+		return false
+	}
+	return !f.provisionOnly || len(l.Parameters) > 0
+}
+
+// unguidedNote says what happens on plans with neither schemas nor rules. It is empty if there are none.
+func unguidedNote(catalog *schema.Catalog, policy *filter.Policy) string {
+	unguided, all := explain.CountUnguided(catalog, policy)
+	if unguided == 0 {
+		return ""
+	}
+	return fmt.Sprintf("No update schema and no rule for %d of the broker's %s. Updates on those are forwarded whole. "+
+		"If the broker's rejection names parameters in a known wording, those that are proven unchanged are stripped, "+
+		"and the update is sent again.", unguided, count(all, "plan"))
 }
 
 func printPlans(p *page, listings []planListing) {
@@ -91,10 +126,13 @@ func printPlans(p *page, listings []planListing) {
 			}
 			rows = append(rows, []string{"  " + parameter.Path, status, parameter.Reason})
 		}
-		if len(rows) == 0 {
-			p.line("  No parameter is known, so all are forwarded.")
-		} else {
+		if len(rows) > 0 {
 			p.table([]string{"  PARAMETER", "ON UPDATE", "REASON"}, rows)
+		}
+		if l.Unguided {
+			p.line("  No update schema and no rule, so only the broker knows what is provision-only.")
+		} else if len(rows) == 0 {
+			p.line("  Its schemas name no parameter.")
 		}
 		for _, problem := range l.NotUnderstood {
 			p.line("  Not understood: %s", problem)

@@ -1,74 +1,195 @@
 package main
 
 import (
-	"strings"
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
-	"osb-proxy/internal/filter"
-	"osb-proxy/internal/schema"
 	"osb-proxy/internal/servicecatalog"
 )
+
+type recoverFlags struct {
+	sourceFlags
+	apply   bool
+	batch   int
+	timeout time.Duration
+}
 
 type recovery struct {
 	Checked      int                         `json:"checked"`
 	OtherObjects int                         `json:"other_objects"`
 	Instances    []*servicecatalog.Diagnosis `json:"instances"`
+	// Warnings says what could not be read from the cluster.
+	Warnings []string `json:"warnings,omitempty"`
+	// Retries has the outcomes of --apply.
+	Retries []servicecatalog.Retried `json:"retries,omitzero"`
 }
 
 func newRecover() *cobra.Command {
-	var source catalogFlags
-	var location string
+	var f recoverFlags
 	cmd := &cobra.Command{
-		Use:   "recover FILE|-",
-		Short: "Say why instances are failed or stuck, and print the commands that fix them",
-		Long: `Read ServiceInstances, as lists or single objects in JSON or YAML. For each one that is Failed or
-retrying without end, print the cause, whether a retry through the proxy fixes it, and the kubectl
-command to run. It changes nothing by itself.
+		Use:   "recover [FILE|-]",
+		Short: "Say why instances are failed or stuck, and how to fix them",
+		Long: `For each ServiceInstance that is failed, retrying without end or hung, print the cause, whether a
+retry through the proxy fixes it, and the kubectl command to run.
 
-With a catalog it runs the proxy's filter on each edit, which settles most that are only "likely".`,
-		Example: `  kubectl get serviceinstances -A -o json | osb-proxy recover -
+It reads the cluster as kubectl does, and runs the proxy's filter on each edit with the schemas of
+the cluster's plans. Given a FILE of ServiceInstances it reads that instead, and needs --catalog to be sure.
+
+It changes nothing, unless you pass --apply. That runs the retries that it is sure of, and waits for
+them. It never reverts a spec. The exit status is then 1 if a retry has not healed its instance.`,
+		Example: `  osb-proxy recover -A
+  osb-proxy recover -n shop --apply
   osb-proxy recover instances.json --catalog catalog.json -o json`,
-		Args:              arguments(1, 1),
-		ValidArgsFunction: completeFiles("json", "yaml", "yml"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			var catalog *schema.Catalog
-			var policy *filter.Policy
-			var err error
-			if location != "" || source.configPath != "" {
-				if catalog, policy, err = source.load(cmd.Context(), location); err != nil {
-					return err
-				}
-			}
-			var result recovery
-			reader := servicecatalog.Reader{Visit: func(instance *servicecatalog.Instance) {
-				if diagnosis := servicecatalog.Diagnose(instance, catalog, policy); diagnosis != nil {
-					result.Instances = append(result.Instances, diagnosis)
-				}
-			}}
-			if err := readInput(args[0], reader.Read); err != nil {
-				return err
-			}
-			result.Checked, result.OtherObjects = reader.Instances, reader.Others
-			return emit(cmd, result, result.print)
-		},
+		Args:              arguments(0, 1),
+		ValidArgsFunction: completeFiles(manifestExtensions...),
+		RunE:              f.run,
 	}
-	cmd.Flags().StringVar(&location, "catalog", "", "the `catalog`: a file or a broker's URL")
-	source.register(cmd.Flags())
+	flags := cmd.Flags()
+	flags.BoolVar(&f.apply, "apply", false, "run the retries that are sure to fix their instance")
+	flags.IntVar(&f.batch, "batch", 5, "`number` of retries to run at once")
+	flags.DurationVar(&f.timeout, "timeout", 15*time.Minute, "how long to wait for each batch")
+	f.register(flags)
 	return cmd
 }
 
-func (r recovery) print(p *page) {
-	for _, d := range r.Instances {
-		p.line("%s: %s", strings.TrimPrefix(d.Namespace+"/"+d.Name, "/"), d.State)
-		p.line("  Cause: %s", d.Cause)
-		p.line("  A retry through the proxy fixes it: %s", d.RetryFixes)
-		p.line("  %s", d.Advice)
-		if d.Command != "" {
-			p.line("    %s", d.Command)
-		}
-		p.line("")
+func (f *recoverFlags) run(cmd *cobra.Command, args []string) error {
+	if f.apply && len(args) > 0 {
+		return usageError(cmd, "--apply reads the cluster, so it takes no file")
 	}
+	if f.batch < 1 || f.timeout <= 0 {
+		return usageError(cmd, "--batch and --timeout must be above 0")
+	}
+	from, err := f.open(cmd.Context(), len(args) == 0)
+	if err != nil {
+		return err
+	}
+	result := new(recovery)
+	visit := func(instance *servicecatalog.Instance) error {
+		result.diagnose(cmd.Context(), from, instance)
+		return nil
+	}
+	if len(args) == 0 {
+		err = from.cluster.Instances(cmd.Context(), from.namespace, visit)
+	} else {
+		var reader servicecatalog.Reader
+		err = from.readFile(args[0], &reader, visit)
+		result.OtherObjects = reader.Others
+	}
+	if err != nil {
+		return err
+	}
+	if !f.apply {
+		return emit(cmd, result, result.print)
+	}
+	f.retry(cmd, from, result)
+	return verdict(result.healed() == len(result.Retries), emit(cmd, result, result.printApplied))
+}
+
+func (r *recovery) diagnose(ctx context.Context, from *source, instance *servicecatalog.Instance) {
+	r.Checked++
+	if !instance.InTrouble(from.now) {
+		return
+	}
+	facts, err := from.facts(ctx, instance)
+	const maxWarnings = 10
+	if err != nil && len(r.Warnings) < maxWarnings && !slices.Contains(r.Warnings, err.Error()) {
+		r.Warnings = append(r.Warnings, err.Error())
+	}
+	r.Instances = append(r.Instances, servicecatalog.Diagnose(instance, facts))
+}
+
+// retry writes its progress to standard error, since a batch can take many minutes.
+func (f *recoverFlags) retry(cmd *cobra.Command, from *source, r *recovery) {
+	total := r.sureRetries()
+	progress := func(format string, args ...any) { cmd.PrintErrln(printable(fmt.Sprintf(format, args...))) }
+	if total > 0 {
+		progress("Retrying %s, %d at a time.", count(total, "instance"), f.batch)
+	}
+	r.Retries = []servicecatalog.Retried{}
+	retrier := servicecatalog.Retrier{Cluster: from.cluster, Batch: f.batch, Timeout: f.timeout}
+	retrier.Report = func(retried servicecatalog.Retried) {
+		r.Retries = append(r.Retries, retried)
+		progress("[%d/%d] %s: %s", len(r.Retries), total, retried.Instance, retried.Outcome)
+	}
+	retrier.Run(cmd.Context(), r.Instances)
+}
+
+func (r *recovery) sureRetries() (n int) {
+	for _, d := range r.Instances {
+		if d.IsSureRetry() {
+			n++
+		}
+	}
+	return n
+}
+
+func (r *recovery) healed() (n int) {
+	for _, retried := range r.Retries {
+		if retried.Outcome == servicecatalog.Healed {
+			n++
+		}
+	}
+	return n
+}
+
+func (r *recovery) print(p *page) {
+	for _, d := range r.Instances {
+		printDiagnosis(p, d)
+	}
+	r.printCaveats(p)
 	p.line("Failed or stuck: %d of %s.", len(r.Instances), count(r.Checked, "instance"))
 	p.passedOver(r.OtherObjects)
+}
+
+func (r *recovery) printApplied(p *page) {
+	for _, retried := range r.Retries {
+		if retried.Outcome != servicecatalog.Healed {
+			p.line("%s: %s: %s", retried.Instance, retried.Outcome, retried.Reason)
+		}
+	}
+	if r.healed() < len(r.Retries) {
+		r.printCaveats(p)
+	}
+	p.line("Healed %d of %s.", r.healed(), count(len(r.Retries), "instance"))
+	if others := len(r.Instances) - len(r.Retries); others > 0 {
+		p.line("Left alone, since a retry is not sure to help: %s. Run recover without --apply to see why.", count(others, "instance"))
+	}
+}
+
+func (r *recovery) printCaveats(p *page) {
+	for _, warning := range r.Warnings {
+		p.line("Warning: %s", warning)
+	}
+	var unattached []string
+	for _, d := range r.Instances {
+		registration := cmp.Or(d.Registration, "REGISTRATION")
+		if d.NeedsAttach && !slices.Contains(unattached, registration) {
+			unattached = append(unattached, registration)
+			p.line("If the broker is not behind the proxy yet, first run: osb-proxy attach %s -n PROXY_NAMESPACE", shellescape.Quote(registration))
+		}
+	}
+}
+
+func printDiagnosis(p *page, d *servicecatalog.Diagnosis) {
+	p.line("%s: %s", d.Instance(), d.State)
+	p.line("  Cause: %s", d.Cause)
+	p.line("  A retry through the proxy fixes it: %s", d.RetryFixes)
+	for _, doubt := range d.Doubts {
+		p.line("    %s", doubt)
+	}
+	p.line("  %s", d.Advice)
+	if d.Command != "" {
+		p.line("    %s", d.Command)
+	}
+	if d.Fallback != "" {
+		p.line("  If it fails again, ask again, or go back to what the broker last accepted:")
+		p.line("    %s", d.Fallback)
+	}
+	p.line("")
 }

@@ -1,35 +1,17 @@
-// Package explain says what an edit would do, by running the proxy's own filter on the update that
-// a platform would send for it.
 package explain
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"osb-proxy/internal/filter"
 	"osb-proxy/internal/osb"
-	"osb-proxy/internal/record"
 	"osb-proxy/internal/schema"
 )
-
-// Side is an instance before or after an edit.
-type Side struct {
-	// Service and Plan are names or ids. Either may be empty if the catalog leaves only one choice.
-	Service, Plan string
-	Parameters    jsontext.Value
-	// Unknown names the parameters whose values are placeholders.
-	Unknown []string
-	// Partial is true if there are more parameters, in a Secret.
-	Partial bool
-	// Declarative is true for Service Catalog, which sends parameters only if they have changed.
-	Declarative bool
-}
 
 // Report is what an edit would do. It names parameters and never quotes their values.
 type Report struct {
@@ -38,160 +20,173 @@ type Report struct {
 	Plan       string `json:"plan"`
 	TargetPlan string `json:"target_plan,omitzero"`
 	// OK is false if the proxy would refuse the update or the broker's schema would reject it.
-	OK         bool               `json:"ok"`
+	OK bool `json:"ok"`
+	// Parameters is what becomes of each in the last try.
 	Parameters []filter.Finding   `json:"parameters"`
 	Violations []filter.Violation `json:"violations"`
-	Notes      []string           `json:"notes"`
+	// Doubts is what cannot be known here, and could make OK wrong.
+	Doubts []string `json:"doubts"`
+	Notes  []string `json:"notes"`
+
+	// Rejected is the parameters that the broker's rejection names, if one was given.
+	Rejected filter.Rejection `json:"-"`
+	// Hopeless is true if that error shows that the update can never succeed. BrokerAdvice may say why.
+	Hopeless     bool   `json:"-"`
+	BrokerAdvice string `json:"-"`
+	// PlanProblem says why the plan cannot change as the edit asks. It is among the violations too.
+	PlanProblem string `json:"-"`
+	// NeedsPlanFilled is true if the update would crash the broker, but for the plan_id that the proxy adds.
+	NeedsPlanFilled bool `json:"-"`
 }
 
-// The prints live only as long as one call, so their key need not be secret.
-var fingerprinter = record.NewKey(nil).For("")
+// Explain follows an update through the proxy: the first try and, if the plan's schema would have
+// the broker reject that, the second.
+func (b Broker) Explain(edit Edit) (Report, error) { return b.ExplainAfter(edit, nil) }
 
-// Edit explains the update that turns before into after.
-func Edit(catalog *schema.Catalog, policy *filter.Policy, before, after Side) (Report, error) {
-	service, plan, err := find(catalog, before.Service, before.Plan)
-	if err != nil {
-		return Report{}, err
+// ExplainAfter is Explain for an update to which the broker has given an error. answer may be nil.
+func (b Broker) ExplainAfter(edit Edit, answer *osb.Answer) (Report, error) {
+	report := Report{Service: edit.Before.Service, Plan: edit.Before.Plan}
+	description := ""
+	if answer != nil {
+		description = answer.Reply().Description
 	}
-	afterService, target, err := find(catalog, cmp.Or(after.Service, service.ID), cmp.Or(after.Plan, plan.ID))
-	if err != nil {
-		return Report{}, err
-	}
-	report := Report{Service: service.Name, Plan: plan.Name}
-	if afterService != service {
-		report.Violations = []filter.Violation{{Path: "service", Reason: "an instance cannot move to another service"}}
+	u, err := b.newUpdate(edit, description)
+	if errors.Is(err, errOtherService) {
+		report.Violations = []filter.Violation{{Path: "service", Reason: err.Error()}}
 		return report, nil
 	}
-	old, err := request(service, plan, plan, before.Parameters)
 	if err != nil {
 		return Report{}, err
 	}
-	update, err := request(service, plan, target, after.Parameters)
-	if err != nil {
-		return Report{}, err
+	if answer != nil {
+		report.BrokerAdvice, report.Hopeless = u.profile.Hopeless(u.Request, answer)
 	}
-	known := state(old, before)
-	if after.Declarative && !after.Partial && known.Parameters.Equal(state(update, after).Parameters) {
-		report.Notes = append(report.Notes, "The parameters are the same, so Service Catalog sends none.")
-		update, _ = request(service, plan, target, nil)
+	if answer != nil && answer.IsRejection() {
+		report.Rejected = u.readRejection(description)
+		u.Rejection = &report.Rejected
 	}
-	decision := filter.Decide(filter.Input{Request: update, Catalog: catalog, Policy: policy, Fingerprinter: fingerprinter, Evidence: filter.Evidence{Known: known}})
-	report.list(update, &decision, known)
-	report.check(plan, update, &decision, !after.Partial)
-	if target != plan {
-		if report.TargetPlan = target.Name; !plan.Updateable {
-			report.Violations = append(report.Violations, filter.Violation{Path: "plan", Reason: "the catalog does not mark it plan_updateable"})
+	decision := filter.Decide(u.Input)
+	report.Violations = u.violations(&decision)
+	if u.Rejection == nil && decision.Outcome != filter.Refused && len(report.Violations) > 0 {
+		first := decision.Paths(filter.Strip)
+		u.Rejection = &filter.Rejection{}
+		decision = filter.Decide(u.Input)
+		report.Violations = u.violations(&decision)
+		more := slices.DeleteFunc(decision.Paths(filter.Strip), func(path string) bool { return slices.Contains(first, path) })
+		if len(more) > 0 {
+			report.Notes = append(report.Notes, "Stripped in a second try, once the broker has rejected the first: "+list(more))
 		}
 	}
-	report.notes(old, update, before, after)
-	for _, problem := range plan.Problems() {
-		report.Notes = append(report.Notes, "Not understood, so not checked: "+problem+".")
-	}
+	report.Parameters = u.findings(&decision)
+	report.addPlans(u)
+	report.NeedsPlanFilled = u.Traits.NeedsPlan && u.Policy.FillPlan && u.Request.PlanID == ""
 	report.OK = decision.Outcome != filter.Refused && len(report.Violations) == 0
+	report.Notes = append(report.Notes, u.notes()...)
+	report.Doubts = u.doubts(&report)
+	if b.Observe {
+		report.Doubts = append(report.Doubts, "The broker file has mode: observe, so for now the proxy would only log this, and forward everything.")
+	}
 	return report, nil
 }
 
-func find(catalog *schema.Catalog, serviceName, planName string) (*schema.Service, *schema.Plan, error) {
-	service := catalog.FindService(serviceName)
-	switch {
-	case serviceName == "" && len(catalog.Services) == 1:
-		service = catalog.Services[0]
-	case serviceName == "":
-		return nil, nil, errors.New("no service is named; pass --service")
-	case service == nil:
-		return nil, nil, fmt.Errorf("the catalog has no service %q; osb-proxy plans lists those it has", serviceName)
+func list(names []string) string { return strings.Join(names, ", ") + "." }
+
+// rejections remembers readings. One takes longer than all the rest of a report, and the instances
+// of one broker fail with the same few texts.
+var rejections, _ = lru.New[string, filter.Rejection](256) // It fails only for a size below 1.
+
+func (u *update) readRejection(description string) filter.Rejection {
+	var keys []string
+	if u.edit.Partial {
+		keys = slices.Clone(u.edit.Before.Unknown)
 	}
-	plan := service.FindPlan(planName)
-	if planName == "" && len(service.Plans) == 1 {
-		plan = service.Plans[0]
+	for _, parameter := range u.Request.Parameters {
+		if !slices.Contains(keys, parameter.Name) {
+			keys = append(keys, parameter.Name)
+		}
 	}
-	if plan != nil {
-		return service, plan, nil
+	question := fmt.Sprintf("%s %q %q", u.profile.Name(), description, keys)
+	rejection, known := rejections.Get(question)
+	if !known {
+		rejection = u.profile.Rejection(description, keys)
+		rejections.Add(question, rejection)
 	}
-	var names []string
-	for _, p := range service.Plans {
-		names = append(names, p.Name)
-	}
-	if planName == "" {
-		return nil, nil, fmt.Errorf("no plan is named; pass --plan with one of: %s", strings.Join(names, ", "))
-	}
-	return nil, nil, fmt.Errorf("service %s has no plan %q; it has: %s", service.Name, planName, strings.Join(names, ", "))
+	return rejection
 }
 
-func request(service *schema.Service, from, to *schema.Plan, parameters jsontext.Value) (*osb.Request, error) {
-	body, err := json.Marshal(struct {
-		Service    string            `json:"service_id"`
-		Plan       string            `json:"plan_id"`
-		Previous   map[string]string `json:"previous_values"`
-		Parameters jsontext.Value    `json:"parameters,omitzero"`
-	}{service.ID, to.ID, map[string]string{"plan_id": from.ID}, parameters})
-	if err != nil || len(body) > osb.MaxBodyBytes {
-		return nil, errors.New("the parameters are not JSON of up to 4 MiB")
+// violations validates what would reach the broker against the current plan, as brokers do. For a
+// refused update it checks the other parameters, so that one run shows everything there is to fix.
+func (u *update) violations(decision *filter.Decision) []filter.Violation {
+	sent, err := osb.ParseRequest(decision.Edits.Apply(nil, u.Request.Body))
+	if err != nil || u.plan == nil {
+		return nil
 	}
-	parsed, err := osb.ParseRequest(body)
-	if err != nil {
-		return nil, fmt.Errorf("the parameters cannot be used: %w", err)
-	}
-	return parsed, nil
+	refused := decision.Outcome == filter.Refused
+	checked := slices.DeleteFunc(slices.Clone(sent.Parameters), func(v osb.Value) bool {
+		return decision.Has(func(f filter.Finding) bool {
+			// The proxy may have the proof that is lacking here for a value from a Secret.
+			mayBeStripped := f.IsUnchecked() && slices.Contains(u.edit.Before.Unknown, v.Name)
+			return f.Parameter == v.Name && (mayBeStripped || (refused && f.Action != filter.Forward))
+		})
+	})
+	return filter.Violations(u.plan, checked, !u.edit.Partial && len(checked) == len(sent.Parameters))
 }
 
-func state(r *osb.Request, side Side) record.State {
-	set := record.Snapshot{Fingerprinter: fingerprinter, Complete: !side.Partial}.Of(r.Parameters)
-	return record.State{Plan: r.PlanID, Parameters: set.WithUnknown(side.Unknown)}
-}
-
-// list adds the parameters that are plainly forwarded to the decision's findings.
-func (r *Report) list(update *osb.Request, decision *filter.Decision, known record.State) {
-	r.Parameters = slices.Clone(decision.Findings)
+// findings adds the parameters that are plainly forwarded to the decision's own.
+func (u *update) findings(decision *filter.Decision) []filter.Finding {
+	findings := append(make([]filter.Finding, 0, len(u.Request.Parameters)), decision.Findings...)
 	found := map[string]bool{}
-	for _, f := range decision.Findings {
+	for i, f := range findings {
 		found[f.Path] = true
+		if f.Action == filter.Forward && f.Change == filter.Unchanged && f.Class != schema.Updatable.String() && u.Rejection == nil {
+			findings[i].Reason += "; stripped only if the broker rejects the update"
+		}
 	}
-	for _, parameter := range update.Parameters {
+	for _, parameter := range u.Request.Parameters {
 		if !found[parameter.Name] {
-			r.Parameters = append(r.Parameters, filter.Finding{
-				Path: parameter.Name, Action: filter.Forward, Class: schema.Updatable.String(),
-				Change: filter.Compare(fingerprinter, known, parameter),
+			findings = append(findings, filter.Finding{
+				Path: parameter.Name, Parameter: parameter.Name, Action: filter.Forward, Class: schema.Updatable.String(),
+				Change: filter.Compare(u.Fingerprinter, u.Known, parameter),
 			})
 		}
 	}
-	slices.SortFunc(r.Parameters, func(a, b filter.Finding) int { return strings.Compare(a.Path, b.Path) })
+	slices.SortFunc(findings, func(a, b filter.Finding) int { return strings.Compare(a.Path, b.Path) })
+	return findings
 }
 
-// check validates what would reach the broker against the current plan, as brokers do. For a refused
-// update it checks the other parameters, so that one run shows everything there is to fix.
-func (r *Report) check(plan *schema.Plan, update *osb.Request, decision *filter.Decision, complete bool) {
-	sent, err := osb.ParseRequest(decision.Edits.Apply(nil, update.Body))
-	if err != nil {
+func (r *Report) addPlans(u *update) {
+	if u.plan == nil {
 		return
 	}
-	parameters := sent.Parameters
-	if decision.Outcome == filter.Refused {
-		complete = false
-		parameters = slices.DeleteFunc(parameters, func(v osb.Value) bool {
-			return decision.Has(func(f filter.Finding) bool {
-				return f.Action != filter.Forward && (f.Name == v.Name || f.Path == v.Name)
-			})
-		})
+	r.Service = u.Catalog.Service(u.Request.ServiceID).Name
+	r.Plan = u.plan.Name
+	if u.target == u.plan {
+		return
 	}
-	r.Violations = filter.Violations(plan, parameters, complete)
+	r.TargetPlan = u.target.Name
+	planAlone := !u.edit.Partial && !slices.ContainsFunc(r.Parameters, mayChange)
+	switch {
+	case !u.plan.Updateable:
+		r.PlanProblem = "the catalog does not mark it plan_updateable"
+	case u.profile.Traits().IgnoresLonePlanChange && planAlone:
+		r.PlanProblem = "this broker ignores a plan change that comes without a parameter change"
+	}
+	if r.PlanProblem != "" {
+		r.Violations = append(r.Violations, filter.Violation{Path: "plan", Reason: r.PlanProblem})
+	}
 }
 
-func (r *Report) notes(old, update *osb.Request, before, after Side) {
-	if after.Partial {
-		r.Notes = append(r.Notes, "Parameters from parametersFrom are not in the manifest, and were not checked.")
+// Paths lists the paths of the parameters that satisfy test.
+func (r *Report) Paths(test func(filter.Finding) bool) []string {
+	return (&filter.Decision{Findings: r.Parameters}).PathsWhere(test)
+}
+
+// StripsRejected reports whether the proxy strips what the broker's rejection objects to.
+func (r *Report) StripsRejected() bool {
+	stripped := r.Paths(func(f filter.Finding) bool { return f.Action == filter.Strip })
+	if r.Rejected.Unnamed {
+		return len(stripped) > 0
 	}
-	sent := map[string]bool{}
-	for _, parameter := range update.Parameters {
-		sent[parameter.Name] = true
-	}
-	var removed []string
-	for _, parameter := range old.Parameters {
-		if !sent[parameter.Name] && !slices.Contains(before.Unknown, parameter.Name) {
-			removed = append(removed, parameter.Name)
-		}
-	}
-	if len(removed) > 0 && len(sent) > 0 {
-		r.Notes = append(r.Notes, "Left out, which most brokers take to mean that the value stays: "+strings.Join(removed, ", ")+".")
-	}
+	stays := func(name string) bool { return !slices.Contains(stripped, name) }
+	return len(r.Rejected.Keys) > 0 && !slices.ContainsFunc(r.Rejected.Keys, stays)
 }

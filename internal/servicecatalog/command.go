@@ -3,17 +3,15 @@ package servicecatalog
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"osb-proxy/internal/osb"
 	"osb-proxy/internal/record"
 )
 
-func (i *Instance) patch(kind, body string) string {
+func (i *Instance) patchCommand(kind, body string) string {
 	// The name follows the resource and the namespace its flag, so neither can pass for an option.
 	args := []string{"kubectl", "patch", "serviceinstances.servicecatalog.k8s.io/" + i.Metadata.Name}
 	if i.Metadata.Namespace != "" {
@@ -22,59 +20,79 @@ func (i *Instance) patch(kind, body string) string {
 	return shellescape.QuoteCommand(append(args, "--type="+kind, "-p", body))
 }
 
-// bump makes Service Catalog send the update again.
-func (i *Instance) bump() string {
-	return i.patch("merge", fmt.Sprintf(`{"spec":{"updateRequests":%d}}`, i.Spec.UpdateRequests+1))
+// retryCommand makes Service Catalog send the update again.
+func (i *Instance) retryCommand() string {
+	return i.patchCommand("merge", fmt.Sprintf(`{"spec":{"updateRequests":%d}}`, i.Spec.UpdateRequests+1))
 }
 
+// patchStep is a step of a JSON patch. A merge patch would blend objects, not put them back.
 type patchStep struct {
-	Op    string         `json:"op"`
-	Path  string         `json:"path"`
-	Value jsontext.Value `json:"value,omitzero"`
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value,omitzero"`
 }
 
-// revert puts the named parameters or, if names is nil, the plan and all parameters back to what the
-// broker last accepted. It is a JSON patch, because a merge patch would blend objects.
-// Values that came from a Secret are not in the object, and stay out of the command.
-func (i *Instance) revert(names []string) string {
-	var steps []patchStep
+// stepsCommand is the retry if there are no steps.
+func (i *Instance) stepsCommand(steps []patchStep) string {
+	if len(steps) == 0 {
+		return i.retryCommand()
+	}
+	body, _ := json.Marshal(steps, jsontext.EscapeForJS(true)) // It came from JSON.
+	return i.patchCommand("json", string(body))
+}
+
+// revertCommand puts the plan and the inline parameters back to what the broker last accepted.
+func (i *Instance) revertCommand() string {
+	return i.stepsCommand(slices.Concat(i.revertPlan(), i.revertParameters(func(string) bool { return true })))
+}
+
+// changesPlan reports whether the spec names another plan than the broker last accepted.
+func (i *Instance) changesPlan() bool {
 	accepted := i.Status.Accepted
-	if field, _ := i.Spec.planField(); names == nil && i.changesPlan() {
-		plan := accepted.ID()
-		if strings.HasSuffix(field, "ExternalName") {
-			plan = accepted.Name()
-		}
-		value, _ := json.Marshal(plan) // It came from JSON.
-		steps = append(steps, patchStep{"replace", "/spec/" + field, value})
+	return i.Spec.Plan() != "" && !i.Spec.plan().matches(accepted.ID(), accepted.Name())
+}
+
+// revertPlan names the accepted plan in the way that the spec names its own.
+func (i *Instance) revertPlan() []patchStep {
+	if !i.changesPlan() {
+		return nil
 	}
+	accepted := i.Status.Accepted
+	field := "/spec/clusterServicePlan"
+	if i.Spec.PlanName+i.Spec.PlanID+i.Spec.PlanObject != "" {
+		field = "/spec/servicePlan"
+	}
+	switch plan := i.Spec.plan(); {
+	case plan.id != "":
+		return []patchStep{{"replace", field + "ExternalID", accepted.ID()}}
+	case plan.object != "":
+		return []patchStep{{"replace", field + "Name", objectName(accepted.ID())}}
+	}
+	return []patchStep{{"replace", field + "ExternalName", accepted.Name()}}
+}
+
+// revertParameters puts back inline parameters. Values from a Secret are not in the object.
+func (i *Instance) revertParameters(wanted func(name string) bool) []patchStep {
 	pointer := func(name string) string { return string(jsontext.Pointer("/spec/parameters").AppendToken(name)) }
-	wanted := func(name string) bool { return names == nil || slices.Contains(names, name) }
-	before, now := byName(accepted.Parameters), byName(i.Spec.Parameters)
-	hasObject := i.Spec.Parameters.Kind() == '{'
-	for _, was := range Members(accepted.Parameters) {
-		if is, ok := now[was.Name]; wanted(was.Name) && !isRedacted(was) && (!ok || !record.SameJSON(was.Raw, is.Raw)) {
-			if !hasObject {
-				steps, hasObject = append(steps, patchStep{"add", "/spec/parameters", jsontext.Value("{}")}), true
-			}
-			steps = append(steps, patchStep{"add", pointer(was.Name), was.Raw})
+	accepted := i.Status.Accepted.Parameters
+	var steps []patchStep
+	now := byName(i.Spec.Parameters)
+	for _, was := range Members(accepted) {
+		is, present := now[was.Name]
+		// One that has left the spec may have moved to a Secret, and cannot be in both.
+		restorable := !isRedacted(was) && (present || len(i.Spec.ParametersFrom) == 0)
+		if wanted(was.Name) && restorable && (!present || !record.SameJSON(was.Raw, is.Raw)) {
+			steps = append(steps, patchStep{"add", pointer(was.Name), jsontext.Value(was.Raw)})
 		}
 	}
+	if len(steps) > 0 && i.Spec.Parameters.Kind() != '{' {
+		steps = slices.Insert(steps, 0, patchStep{"add", "/spec/parameters", jsontext.Value("{}")})
+	}
+	before := byName(accepted)
 	for _, is := range Members(i.Spec.Parameters) {
-		if _, ok := before[is.Name]; !ok && wanted(is.Name) {
+		if _, existed := before[is.Name]; !existed && wanted(is.Name) {
 			steps = append(steps, patchStep{Op: "remove", Path: pointer(is.Name)})
 		}
 	}
-	if len(steps) == 0 {
-		return i.bump()
-	}
-	body, _ := json.Marshal(steps, jsontext.EscapeForJS(true)) // It came from JSON.
-	return i.patch("json", string(body))
-}
-
-func byName(parameters jsontext.Value) map[string]osb.Value {
-	members := map[string]osb.Value{}
-	for _, member := range Members(parameters) {
-		members[member.Name] = member
-	}
-	return members
+	return steps
 }

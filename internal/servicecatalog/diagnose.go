@@ -2,239 +2,232 @@ package servicecatalog
 
 import (
 	"cmp"
-	"regexp"
-	"slices"
+	"fmt"
 	"strings"
+	"time"
 
 	"osb-proxy/internal/explain"
-	"osb-proxy/internal/filter"
-	"osb-proxy/internal/record"
-	"osb-proxy/internal/schema"
 )
 
 // Prospect is whether a retry through the proxy fixes an instance.
 type Prospect string
 
-// The prospects. A catalog settles Likely, unless values come from a Secret or the cause is a guess.
+// The prospects. Yes means that the proxy's filter and the plan's schema both let the update
+// through, and that this removes what the broker objected to.
 const (
-	Yes    Prospect = "yes"
-	Likely Prospect = "likely"
-	No     Prospect = "no"
+	Yes     Prospect = "yes"
+	No      Prospect = "no"
+	Unknown Prospect = "unknown"
 )
 
 // Diagnosis is what is wrong with one instance. Its cause and advice quote no value and no broker.
 type Diagnosis struct {
-	Namespace  string   `json:"namespace"`
-	Name       string   `json:"name"`
-	InstanceID string   `json:"instance_id"`
-	State      string   `json:"state"`
-	Cause      string   `json:"cause"`
-	RetryFixes Prospect `json:"retry_fixes"`
-	Advice     string   `json:"advice"`
+	Namespace  string `json:"namespace"`
+	Name       string `json:"name"`
+	InstanceID string `json:"instance_id"`
+	// Registration names the instance's broker, if that is known.
+	Registration string   `json:"registration,omitzero"`
+	State        State    `json:"state"`
+	Cause        string   `json:"cause"`
+	RetryFixes   Prospect `json:"retry_fixes"`
+	// Doubts says why the prospect is unknown.
+	Doubts []string `json:"doubts,omitempty"`
+	Advice string   `json:"advice"`
 	// Command is safe to paste into a POSIX shell. It is empty if no edit of the object helps.
 	Command string `json:"command,omitzero"`
+	// Fallback goes back to what the broker last accepted, should Command not help.
+	Fallback string `json:"fallback,omitzero"`
+	// NeedsAttach is true if the advice needs the proxy, and the registration is not known to point at it.
+	NeedsAttach bool `json:"needs_attach,omitzero"`
 
-	unsure bool // Of the cause, which no catalog can settle.
+	// version and updateRequests are those of the object that was diagnosed.
+	version        string
+	updateRequests int64
 }
 
-var (
-	statusInMessage = regexp.MustCompile(`Status: (\d{3})`)
-	// How OSBA and cloud-service-broker turn down a provision-only parameter.
-	rejectedParameter = regexp.MustCompile(`provided for ([^\s.\[]+)\S* is invalid: unrecognized field|re-creation and data loss`)
-	refusedParameters = regexp.MustCompile(`(?:at provisioning|not on record): (.+?)\. (?:Put|Remove)`)
-	pathInside        = regexp.MustCompile(`[.\[].*`)
-)
+// Instance gives NAMESPACE/NAME.
+func (d *Diagnosis) Instance() string { return Metadata{Namespace: d.Namespace, Name: d.Name}.String() }
 
-// Diagnose returns nil for an instance that is healthy or making progress. catalog may be nil.
-func Diagnose(i *Instance, catalog *schema.Catalog, policy *filter.Policy) *Diagnosis {
-	trouble, retrying := i.trouble()
-	if trouble == nil {
+// Facts is what is known besides the instance.
+type Facts struct {
+	Broker  explain.Broker
+	Secrets Secrets
+	// Registration names the instance's broker, and Attached is true if it is known to point at the proxy.
+	Registration string
+	Attached     bool
+	Now          time.Time
+}
+
+// Diagnose returns nil for an instance that is healthy or making progress.
+func Diagnose(i *Instance, facts Facts) *Diagnosis {
+	t := i.trouble(facts.Now)
+	if t == nil {
 		return nil
 	}
-	d := &Diagnosis{Namespace: i.Metadata.Namespace, Name: i.Metadata.Name, InstanceID: i.Spec.ExternalID, State: "failed", RetryFixes: No}
-	if retrying {
-		d.State = "retrying"
-	}
-	status := ""
-	if match := statusInMessage.FindStringSubmatch(trouble.Message); match != nil {
-		status = match[1]
-	}
+	d := examination{instance: i, trouble: t, Facts: facts}.diagnose()
+	d.Namespace = i.Metadata.Namespace
+	d.Name = i.Metadata.Name
+	d.InstanceID = i.Spec.ExternalID
+	d.Registration = facts.Registration
+	d.State = t.state
+	d.NeedsAttach = d.NeedsAttach && !facts.Attached && !t.answer.isFromProxy()
+	d.version = i.Metadata.ResourceVersion
+	d.updateRequests = i.Spec.UpdateRequests
+	return &d
+}
+
+type examination struct {
+	Facts
+	instance *Instance
+	*trouble
+}
+
+const seeTheLog = "See kubectl describe, and the broker's log."
+
+func (e examination) diagnose() Diagnosis {
+	i := e.instance
 	switch {
+	case e.state == Hung:
+		return e.hung()
 	case i.Metadata.DeletionTimestamp != "" || i.Status.CurrentOperation == "Deprovision":
-		d.Cause, d.Advice = "deleting it fails", "Service Catalog keeps trying; see the broker's log for why it fails."
+		return e.deletion()
+	case i.Status.ObservedGeneration > 0 && i.Status.ObservedGeneration < i.Metadata.Generation:
+		return Diagnosis{
+			RetryFixes: Unknown,
+			Cause:      "the spec has changed since the failure, and Service Catalog has not acted on that yet",
+			Advice:     "Ask again in a moment. If this stays, check that Service Catalog's controller is running.",
+		}
+	case e.reason == "ErrorWithParameters":
+		return Diagnosis{
+			RetryFixes: No,
+			Cause:      "Service Catalog cannot put the parameters together",
+			Advice:     "kubectl describe says why: a Secret in parametersFrom is missing or not JSON, or a parameter is given twice.",
+		}
+	case strings.HasPrefix(e.reason, "References"):
+		return Diagnosis{
+			RetryFixes: No,
+			Cause:      "the class, plan or broker that it names does not exist, or has left the catalog",
+			Advice:     "kubectl describe says which. Correct the spec, or restore the broker's catalog.",
+		}
 	case i.Status.Accepted == nil:
-		d.Cause, d.Advice = "it was never provisioned, so this is not an update problem", "See kubectl describe for the broker's reason, then correct the spec or delete the instance."
-	default:
-		if retrying {
-			d.stuck(i, trouble, status)
-		} else {
-			d.failed(i, trouble, status)
+		return Diagnosis{
+			RetryFixes: No,
+			Cause:      "it was never provisioned, so this is not an update problem",
+			Advice:     "See kubectl describe for the broker's reason, then correct the spec or delete the instance.",
 		}
-		d.confirm(i, catalog, policy)
-		if retrying && d.Command != "" {
-			d.Advice += " The spec is locked while Service Catalog retries, at least every 20 minutes. Run this only if the instance then shows Failed:"
-		}
+	case e.state == Retrying:
+		return e.retryingUpdate()
+	}
+	return e.failedUpdate()
+}
+
+func (e examination) hung() Diagnosis {
+	status := e.instance.Status
+	hours := int(e.Now.Sub(status.OperationStartTime).Hours())
+	return Diagnosis{
+		RetryFixes: No,
+		Cause:      fmt.Sprintf("its %s has run for %d hours without an outcome", strings.ToLower(status.CurrentOperation), hours),
+		Advice:     "Ask the broker's operator whether it is still at work. Service Catalog waits for 7 days, and the spec is locked until then.",
+	}
+}
+
+func (e examination) deletion() Diagnosis {
+	d := Diagnosis{RetryFixes: No, Cause: "deleting it fails", Advice: seeTheLog + " Service Catalog keeps trying."}
+	if e.state == Failed {
+		d.Advice = seeTheLog + " Service Catalog has given up."
+	}
+	if e.reason == "DeprovisionBlockedByExistingCredentials" {
+		d.Cause = "it cannot be deleted while it has bindings"
+		d.Advice = "Delete its ServiceBindings."
 	}
 	return d
 }
 
-// trouble returns the condition that says what went wrong, or nil.
-func (i *Instance) trouble() (trouble *Condition, retrying bool) {
-	for _, c := range i.Status.Conditions {
-		switch {
-		case c.Type == "Failed" && c.Status == "True":
-			return &c, false
-		case c.Type == "Ready" && c.Status == "False" && i.Status.CurrentOperation != "" &&
-			(strings.HasPrefix(c.Reason, "Error") || strings.HasSuffix(c.Reason, "Failed")):
-			trouble = &c
-		}
-	}
-	return trouble, trouble != nil
-}
-
-// changesPlan reports whether the spec names another plan than the broker last accepted.
-func (i *Instance) changesPlan() bool {
-	accepted, plan := i.Status.Accepted, i.Spec.Plan()
-	return plan != "" && plan != accepted.ID() && plan != accepted.Name()
-}
-
-// changedParameters names those that the spec adds to, or changes from, what the broker last accepted.
-func (i *Instance) changedParameters() []string {
-	var names []string
-	before := byName(i.Status.Accepted.Parameters)
-	for _, now := range Members(i.Spec.Parameters) {
-		if was, ok := before[now.Name]; !ok || !isRedacted(was) && !record.SameJSON(was.Raw, now.Raw) {
-			names = append(names, now.Name)
-		}
-	}
-	return names
-}
-
-const (
-	goBack    = "Go back to what the broker last accepted."
-	pointAtUs = "Point the broker's URL at the proxy."
-)
-
-// stuck diagnoses an update that Service Catalog sends again and again.
-func (d *Diagnosis) stuck(i *Instance, trouble *Condition, status string) {
-	switch {
-	case trouble.Reason == "ErrorPollingLastOperation":
-		d.Cause, d.Advice = "the broker has accepted the update, but asking for its state fails", "See the broker's log. Service Catalog keeps asking."
-	case status == "" && strings.HasSuffix(trouble.Message, "EOF"):
-		d.retry(i, "the broker drops the connection, as OSBA does when an update has no plan_id")
-		d.Advice = pointAtUs
-	case status == "409":
-		d.Cause = "the broker answers 409: it has the instance on another plan, is busy, or an earlier operation failed"
-		d.Advice, d.Command = pointAtUs+" For OSBA, it then finds out which, and the instance's message says what to do.", i.revert(nil)
-	case status == "401" || status == "403":
-		d.Cause, d.Advice = "the broker turns down Service Catalog's credentials", "Correct the broker's auth secret; the next retry then uses it."
-	case status == "500" && !i.changesPlan():
-		d.retry(i, "the broker answers 500, as cloud-service-broker does when an update has no plan_id")
-		d.Advice, d.unsure = pointAtUs+" If it still fails, see the broker's log.", true
+// retryingUpdate diagnoses an update that Service Catalog sends again and again. Meanwhile it
+// admits no edit of the spec, so there is no command to run.
+func (e examination) retryingUpdate() Diagnosis {
+	const nextRetry = "Service Catalog retries by itself, at least every 20 minutes, and the spec is locked until then."
+	d := Diagnosis{RetryFixes: Unknown, Advice: seeTheLog + " " + nextRetry}
+	switch status := e.answer.status; {
+	case e.reason == "ErrorPollingLastOperation":
+		d.Cause = "the broker has accepted the update, but asking for its state fails"
+	case e.dropped:
+		d = e.droppedUpdate()
+		d.Advice = nextRetry
+	case status == 401 || status == 403:
+		d.RetryFixes = No
+		d.Cause = "Service Catalog's credentials are turned down"
+		d.Advice = "Correct the Secret that the broker's registration names. " + nextRetry
+	case status == 409:
+		d.Cause = "the broker answers 409: it is busy, has the instance on another plan, or an earlier operation failed"
+		d.Advice = "For OSBA the proxy finds out which, and the instance's message then says what to do. " + nextRetry
+		d.NeedsAttach = true
+	case status == 422 || status == 500:
+		d = e.perhapsRejected()
+		d.Advice += " " + nextRetry
+	case status != 0:
+		d.Cause = fmt.Sprintf("the broker keeps failing (%d)", status)
 	default:
-		d.Cause = "the broker keeps failing (" + cmp.Or(status, "no answer") + "), for longer than the proxy's retries could cover"
-		d.Advice = "See kubectl describe and the broker's log. Service Catalog keeps retrying, and the spec is locked until then."
+		d.Cause = "the update gets no answer, or is not sent"
 	}
+	return d
 }
 
-// failed diagnoses an update that Service Catalog has given up on.
-func (d *Diagnosis) failed(i *Instance, trouble *Condition, status string) {
-	message := trouble.Message
-	rejected := rejectedParameter.FindStringSubmatch(message)
-	d.Command = i.revert(nil)
-	switch {
-	case strings.Contains(message, "InstanceFailedAtBroker"):
-		d.Cause, d.Command = "an earlier operation failed at the broker, which takes no update after that", ""
-		d.Advice = "Create a new instance and move the data, or ask the broker's operator to reset this one's state."
-	case strings.Contains(message, "PlanUnknown"):
-		d.retry(i, "the proxy could not learn the instance's plan")
-		d.Advice = "Run osb-proxy adopt on this input first. " + d.Advice
-	case strings.Contains(message, "PlanMismatch"):
-		d.Cause, d.Command = "the broker ignored an earlier plan change", ""
-		d.Advice = "Set the plan back to the one that kubectl describe names."
-	case strings.Contains(message, "ProvisionOnlyParameterChanged"):
-		var names []string
-		for _, match := range refusedParameters.FindAllStringSubmatch(message, -1) {
-			for path := range strings.SplitSeq(match[1], ", ") {
-				names = append(names, pathInside.ReplaceAllString(path, ""))
-			}
-		}
-		d.putBack(i, names)
-	case rejected != nil && slices.Contains(i.changedParameters(), rejected[1]):
-		d.putBack(i, rejected[1:2])
-	case i.changesPlan():
-		d.Cause, d.Advice = "the broker turned down the change from plan "+i.Status.Accepted.Name()+" to "+i.Spec.Plan(), goBack
-	case rejected != nil:
-		d.retry(i, "the broker rejected a provision-only parameter that has not changed")
-	case status == "" && strings.HasPrefix(message, "Update call failed"), trouble.Reason == "ErrorPollingLastOperation":
-		d.Cause = "the update failed after the broker had accepted it"
-		d.Advice = "See the broker's log; OSBA takes no update after this. With other brokers, go back to what was last accepted."
-	default:
-		d.Cause, d.Advice = "the broker rejected the update for a reason of its own; see kubectl describe", goBack
+// perhapsRejected is for the statuses with which some brokers say no, and others fail.
+func (e examination) perhapsRejected() Diagnosis {
+	d := Diagnosis{
+		RetryFixes:  Unknown,
+		Cause:       fmt.Sprintf("the broker answers %d, which may be its way to reject the update", e.answer.status),
+		Advice:      "If the update can never succeed, the proxy answers 400, which unlocks the spec.",
+		NeedsAttach: true,
 	}
-}
-
-// retry is sure only if the edit changes nothing: without a catalog, any change may be provision-only.
-func (d *Diagnosis) retry(i *Instance, cause string) {
-	d.RetryFixes, d.Cause, d.Command = Likely, cause, i.bump()
-	if len(i.changedParameters()) == 0 && !i.changesPlan() && len(i.Spec.ParametersFrom) == 0 && d.State == "failed" {
-		d.RetryFixes = Yes
-	}
-	d.Advice = "With the broker's URL pointing at the proxy, send the update again."
-}
-
-func (d *Diagnosis) putBack(i *Instance, names []string) {
-	d.RetryFixes, d.Command = No, i.revert(names)
-	d.Cause = "the edit changes what can only be set at provisioning: " + strings.Join(names, ", ")
-	d.Advice = "Put the earlier value back; the rest of the edit then goes through the proxy."
-	if d.Command == i.bump() {
-		d.Advice = "Put the earlier value back in the Secret, or wherever it comes from, and then send the update again."
-	}
-}
-
-// confirm runs the filter on thif a catalog has the plan.
-func (d *Diagnosis) confirm(i *Instance, catalog *schema.Catalog, policy *filter.Policy) {
-	if catalog == nil || d.Command == "" || d.RetryFixes == No && d.State == "retrying" {
-		return
-	}
-	report, err := explain.Edit(catalog, policy, i.Before(), i.After())
-	var refused []string
-	for _, p := range report.Parameters {
-		if p.Action == filter.Refuse {
-			refused = append(refused, pathInside.ReplaceAllString(p.Path, ""))
-		}
-	}
+	report, err := e.Broker.ExplainAfter(e.edit(), e.answer.asSent())
 	switch {
 	case err != nil:
-		d.Cause += " (not checked against the catalog: " + err.Error() + ")"
-	case len(refused) > 0 && !i.changesPlan():
-		d.putBack(i, slices.Compact(refused))
-	case len(report.Violations) > 0 && !i.changesPlan():
-		d.RetryFixes, d.Command = No, i.revert(nil)
-		d.Cause, d.Advice = report.Violations[0].Path+" fails the update schema: "+report.Violations[0].Reason, "Correct it, or go back to what the broker last accepted."
-	case d.RetryFixes == Likely && !d.unsure && !i.changesPlan() && len(i.Spec.ParametersFrom) == 0:
+		d.Doubts = []string{notChecked(err)}
+	case report.BrokerAdvice != "":
+		d.RetryFixes = No
+		d.Advice = report.BrokerAdvice
+	case report.Hopeless || (!report.OK && len(report.Doubts) == 0):
+		d.RetryFixes = No
+	case report.StripsRejected() && len(report.Doubts) == 0:
+		d.RetryFixes = Yes
+		d.Advice = "The proxy strips what the broker objects to."
+	}
+	return d
+}
+
+func (e examination) droppedUpdate() Diagnosis {
+	d := Diagnosis{RetryFixes: Unknown, Cause: "the connection drops before the broker answers"}
+	report, err := e.Broker.Explain(e.edit())
+	if err != nil {
+		d.Doubts = []string{notChecked(err)}
+		return d
+	}
+	if !report.NeedsPlanFilled {
+		d.Doubts = []string{"Only OSBA is known to do this, to an update without plan_id. " + seeTheLog}
+		return d
+	}
+	d.Cause = "OSBA drops the connection when an update has no plan_id"
+	d.NeedsAttach = true
+	d.Doubts = report.Doubts
+	if !report.OK {
+		d.RetryFixes = No
+		d.Cause += ", and the edit would fail even with one. Through the proxy it gets a 400, which unlocks the spec"
+	} else if len(d.Doubts) == 0 {
 		d.RetryFixes = Yes
 	}
-	if d.RetryFixes == No && d.State == "retrying" {
-		d.Advice = pointAtUs + " It then gets a 400, which unlocks the spec. " + d.Advice
-	}
+	return d
 }
 
-// Before is the instance as an edit finds it: what the broker last accepted or, for a manifest, its spec.
-func (i *Instance) Before() explain.Side {
-	accepted := i.Status.Accepted
-	if accepted == nil {
-		return i.After()
-	}
-	return explain.Side{
-		Service: i.Spec.Service(), Plan: cmp.Or(accepted.ID(), accepted.Name()),
-		Parameters: accepted.Parameters, Unknown: accepted.Redacted(), Declarative: true,
-	}
+func (e examination) edit() explain.Edit {
+	return e.instance.Baseline().Edit(e.instance, e.Broker.Catalog, e.Secrets)
 }
 
-// After is the instance as its spec asks for it.
-func (i *Instance) After() explain.Side {
-	return explain.Side{
-		Service: i.Spec.Service(), Plan: i.Spec.Plan(), Parameters: i.Spec.Parameters, Partial: len(i.Spec.ParametersFrom) > 0, Declarative: true,
-	}
+func notChecked(err error) string { return "The edit could not be checked: " + err.Error() + "." }
+
+// planChange gives "from plan A to B".
+func (e examination) planChange() string {
+	accepted := e.instance.Status.Accepted
+	return "from plan " + cmp.Or(accepted.Name(), accepted.ID()) + " to " + e.instance.Spec.Plan()
 }

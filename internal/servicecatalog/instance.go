@@ -166,3 +166,10 @@ func (i *Instance) NeverUpdated() bool {
 func (t typeMeta) IsServiceInstance() bool {
 	return t.Kind == "ServiceInstance" && (t.APIVersion == "" || strings.HasPrefix(t.APIVersion, "servicecatalog.k8s.io/"))
 }
+
+// compact returns a copy that takes no more memory than it needs.
+func compact(value jsontext.Value) jsontext.Value {
+	compacted := value.Clone()
+	_ = compacted.Compact() // It has been parsed, or is absent.
+	return compacted.Clone()
+}

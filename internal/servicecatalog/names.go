@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"osb-proxy/internal/schema"
 )
 
 // Service Catalog names the object of a class or plan after its id. It writes each character that a
@@ -41,8 +43,7 @@ func (n naming) matches(id, name string) bool {
 	case n.id != "":
 		return n.id == id
 	case n.object != "":
-		hash := fmt.Sprintf("-%x", md5.Sum([]byte(id))) //nolint:gosec // See the import.
-		return n.object == id || idOfObject(n.object) == id || strings.HasSuffix(n.object, hash)
+		return n.object == id || n.object == objectName(id)
 	}
 	return n.name != "" && n.name == name
 }
@@ -84,15 +85,50 @@ func (s *Spec) Service() string { return s.class().String() }
 // Plan returns the plan's name or id, whichever the spec gives.
 func (s *Spec) Plan() string { return s.plan().String() }
 
-func (s *Spec) planField() (field, value string) {
-	for _, f := range [][2]string{
-		{"clusterServicePlanExternalName", s.ClusterPlanName}, {"clusterServicePlanExternalID", s.ClusterPlanID},
-		{"clusterServicePlanName", s.ClusterPlanObject},
-		{"servicePlanExternalName", s.PlanName}, {"servicePlanExternalID", s.PlanID}, {"servicePlanName", s.PlanObject},
-	} {
-		if f[1] != "" {
-			return f[0], f[1]
+// serviceIn returns the id of the service that n means. Where the catalog lacks it, n speaks for itself.
+func (n naming) serviceIn(catalog *schema.Catalog) string {
+	if catalog == nil {
+		return cmp.Or(n.id, idOfObject(n.object), n.String())
+	}
+	for _, service := range catalog.Services {
+		if n.matches(service.ID, service.Name) {
+			return service.ID
 		}
 	}
-	return "", ""
+	return n.String()
+}
+
+// planIn is serviceIn for a plan. service may be nil.
+func (n naming) planIn(service *schema.Service) string {
+	if service != nil {
+		for _, plan := range service.Plans {
+			if n.matches(plan.ID, plan.Name) {
+				return plan.ID
+			}
+		}
+	}
+	return n.String()
+}
+
+// objectName returns the name that Service Catalog gives the object of a class or plan.
+func objectName(id string) string {
+	var name strings.Builder
+	var previous rune // Zero after an escape.
+	for i, r := range id {
+		inner := i > 0 && i < len(id)-1
+		plain := (r >= 'a' && r <= 'y') || (r >= '0' && r <= '9')
+		joins := (r == '-' && previous != '.') || (r == '.' && previous != '.' && previous != '-')
+		if plain || (inner && joins) {
+			name.WriteRune(r)
+			previous = r
+		} else {
+			fmt.Fprintf(&name, "z%xz", r)
+			previous = 0
+		}
+	}
+	const longest, kept = 63, 30
+	if name.Len() <= longest {
+		return name.String()
+	}
+	return fmt.Sprintf("%s-%x", strings.TrimSuffix(name.String()[:kept], "."), md5.Sum([]byte(id))) //nolint:gosec // See the import.
 }

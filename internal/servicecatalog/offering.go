@@ -61,3 +61,40 @@ func NewCatalog(class *Class, plans ...*Plan) (*schema.Catalog, error) {
 	}
 	return schema.Parse(text)
 }
+
+// Offering is a class, and a catalog of it and its plans.
+type Offering struct {
+	Class   *Class
+	Catalog *schema.Catalog
+}
+
+// Offerings are the classes of one namespace, or the cluster-wide ones.
+type Offerings []*Offering
+
+// NewOfferings gives each class its plans.
+func NewOfferings(classes []*Class, plans []*Plan) (Offerings, error) {
+	byClass := map[string][]*Plan{}
+	for _, plan := range plans {
+		byClass[plan.ClassName()] = append(byClass[plan.ClassName()], plan)
+	}
+	offerings := make(Offerings, len(classes))
+	for i, class := range classes {
+		catalog, err := NewCatalog(class, byClass[class.Metadata.Name]...)
+		if err != nil {
+			return nil, err
+		}
+		offerings[i] = &Offering{class, catalog}
+	}
+	return offerings, nil
+}
+
+// Find returns the offering that a spec names, or nil.
+func (all Offerings) Find(spec *Spec) *Offering {
+	wanted := spec.class()
+	for _, offering := range all {
+		if wanted.matches(offering.Class.Spec.ID, offering.Class.Spec.Name) {
+			return offering
+		}
+	}
+	return nil
+}

@@ -9,111 +9,152 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Reader finds the ServiceInstances among lists or single objects, in JSON or YAML.
+// Reader finds the ServiceInstances among lists or single objects, in JSON or YAML. It hands each
+// object on as it is read, so input that turns out bad may already have had some handed on.
 type Reader struct {
-	// Visit gets each instance as it is read, so input that turns out bad may already have had some visited.
-	Visit func(*Instance)
-	// Plain, if not nil, gets each document that is an object but not a Kubernetes one.
-	Plain func(jsontext.Value)
-	// Instances and Others count the objects that were visited and passed over.
+	Instance func(*Instance) error
+	// Secrets, if not nil, collects the Secrets that could hold parameters.
+	Secrets Secrets
+	// Plain, if not nil, gets each object that has no kind, and so is not one of Kubernetes.
+	Plain func(jsontext.Value) error
+	// PlainIsFreeForm says that a plain object may have any keys, even "kind" or "items".
+	PlainIsFreeForm bool
+
+	// Instances and Others count the objects that were handed on and passed over.
 	Instances, Others int
 
+	documents int
 	otherKind string
 }
 
-// Read fails if there are objects to pass over but no ServiceInstance.
-func (r *Reader) Read(input io.Reader) error {
-	switch err := documents(input, r.document); {
-	case errors.Is(err, errEmpty) && r.Plain == nil:
-		return fmt.Errorf("%w; expected the output of: kubectl get serviceinstances -A -o json", err)
-	case err != nil:
-		return err
+// Read reads one input. It may be called for several.
+func (r *Reader) Read(input io.Reader) error { return documents(input, r.document) }
+
+// CheckFound fails if all input was empty, or if there were objects to pass over and no instance.
+func (r *Reader) CheckFound() error {
+	const expected = "expected the output of: kubectl get serviceinstances.servicecatalog.k8s.io -A -o json"
+	switch {
+	case r.documents == 0:
+		return errors.New("the input is empty; " + expected)
 	case r.Instances == 0 && r.Others > 0:
-		return fmt.Errorf("the input holds %s, not Service Catalog ServiceInstances; expected the output of: "+
-			"kubectl get serviceinstances.servicecatalog.k8s.io -A -o json", r.otherKind)
+		return fmt.Errorf("the input holds %s, not Service Catalog ServiceInstances; %s", r.otherKind, expected)
 	}
 	return nil
 }
 
-// document reads one object or list. A list's items are decoded one at a time.
+// document reads one object or list.
 func (r *Reader) document(dec *jsontext.Decoder) error {
-	if kind := dec.PeekKind(); kind != '{' {
-		if kind == '[' {
-			return r.items(dec)
-		}
-		r.Others, r.otherKind = r.Others+1, "plain text"
+	r.documents++
+	switch dec.PeekKind() {
+	case '[':
+		return r.items(dec)
+	case '{':
+		return r.objectOrList(dec)
+	default:
+		r.passOver("plain text")
 		return dec.SkipValue()
 	}
-	fields, isList := map[string]jsontext.Value{}, false
-	_, err := dec.ReadToken()
-	for err == nil && dec.PeekKind() != '}' {
-		var token jsontext.Token
-		if token, err = dec.ReadToken(); err != nil {
-			break
-		}
-		if name := token.String(); name == "items" && dec.PeekKind() == '[' && (r.Plain == nil || fields["apiVersion"] != nil || fields["kind"] != nil) {
-			isList, err = true, r.items(dec)
-		} else {
-			var value jsontext.Value
-			value, err = dec.ReadValue()
-			fields[name] = value.Clone()
-		}
-	}
-	if err == nil {
-		_, err = dec.ReadToken()
-	}
-	switch {
-	case err != nil:
+}
+
+// objectOrList collects an object's members. If one is a list's items, it reads those one at a time.
+func (r *Reader) objectOrList(dec *jsontext.Decoder) error {
+	if _, err := dec.ReadToken(); err != nil {
 		return err
-	case isList && fields["kind"] == nil && fields["apiVersion"] != nil:
+	}
+	object := []byte{'{'}
+	has := map[string]bool{}
+	isList := false
+	for dec.PeekKind() != '}' {
+		token, err := dec.ReadToken()
+		if err != nil {
+			return err
+		}
+		name := token.String()
+		mayBeList := !r.PlainIsFreeForm || has["apiVersion"] || has["kind"]
+		if name == "items" && dec.PeekKind() == '[' && mayBeList {
+			isList = true
+			err = r.items(dec)
+		} else {
+			has[name] = true
+			object, err = appendMember(object, name, dec)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if _, err := dec.ReadToken(); err != nil {
+		return err
+	}
+	object = append(object, '}')
+	switch {
+	case isList && has["apiVersion"] && !has["kind"]:
 		// kubectl writes the kind after the items, and YAML that is cut short is still YAML.
 		return errors.New("the list has no kind after its items, so it seems to be cut short")
 	case isList:
 		return nil
+	case r.PlainIsFreeForm && !has["apiVersion"] && !(has["kind"] && has["spec"]):
+		r.Instances++
+		return r.Plain(object)
 	}
-	object, _ := json.Marshal(fields, json.Deterministic(true)) // It has just been parsed.
-	if r.Plain != nil && fields["apiVersion"] == nil && (fields["kind"] == nil || fields["spec"] == nil) {
-		r.Plain(object)
-		return nil
+	return r.object(object)
+}
+
+func appendMember(object []byte, name string, dec *jsontext.Decoder) ([]byte, error) {
+	if len(object) > len("{") {
+		object = append(object, ',')
 	}
-	return r.object(object, "")
+	object, _ = jsontext.AppendQuote(object, name) // The decoder has checked it.
+	value, err := dec.ReadValue()
+	return append(append(object, ':'), value...), err
 }
 
 func (r *Reader) items(dec *jsontext.Decoder) error {
-	_, err := dec.ReadToken()
-	for err == nil && dec.PeekKind() != ']' {
-		var item jsontext.Value
-		if item, err = dec.ReadValue(); err == nil {
-			err = r.object(item, "ServiceInstance") // The API server leaves the kind out of a list's items.
+	if _, err := dec.ReadToken(); err != nil {
+		return err
+	}
+	for dec.PeekKind() != ']' {
+		item, err := dec.ReadValue()
+		if err != nil {
+			return err
+		}
+		if err := r.object(item); err != nil {
+			return err
 		}
 	}
-	if err == nil {
-		_, err = dec.ReadToken()
-	}
+	_, err := dec.ReadToken()
 	return err
 }
 
-func (r *Reader) object(object []byte, impliedKind string) error {
+func (r *Reader) object(object jsontext.Value) error {
+	checked := jsontext.AllowDuplicateNames(true) // The stream's decoder has looked for them.
 	instance := new(Instance)
-	err := json.Unmarshal(object, instance)
-	if err != nil { // Decoding stops at the first mismatch, which in another kind is no error.
-		instance = new(Instance)
-		_ = json.Unmarshal(object, &instance.typeMeta)
+	mismatch := json.Unmarshal(object, instance, checked)
+	if mismatch != nil { // Decoding stops at the first, which in another kind is no error.
+		_ = json.Unmarshal(object, &instance.typeMeta, checked)
 	}
-	if instance.Kind == "" && instance.Spec.ExternalID != "" && instance.Spec.Service() != "" && instance.Spec.Plan() != "" {
-		instance.Kind = impliedKind
-	}
+	// An aggregated API server leaves the kind out of a list's items.
+	unmarked := instance.Kind == "" && instance.Spec.ExternalID != "" && instance.Spec.Service() != "" && instance.Spec.Plan() != ""
 	switch {
-	case instance.IsServiceInstance():
-		if r.Instances++; err == nil {
-			r.Visit(instance)
+	case instance.IsServiceInstance() || unmarked:
+		r.Instances++
+		if mismatch != nil {
+			return mismatch
 		}
-		return err
-	case instance.Kind == "":
-		r.otherKind = "an object with no kind"
+		return r.Instance(instance)
+	case instance.Kind == "Secret" && r.Secrets != nil:
+		r.Secrets.Add(object)
+	case instance.Kind != "":
+		r.passOver(fmt.Sprintf("%q of %q", instance.Kind, instance.APIVersion))
+	case r.Plain != nil && !r.PlainIsFreeForm && object.Kind() == '{':
+		r.Instances++
+		return r.Plain(object)
 	default:
-		r.otherKind = fmt.Sprintf("%q of %q", instance.Kind, instance.APIVersion)
+		r.passOver("an object with no kind")
 	}
-	r.Others++
 	return nil
+}
+
+func (r *Reader) passOver(kind string) {
+	r.Others++
+	r.otherKind = kind
 }

@@ -1,0 +1,68 @@
+package servicecatalog
+
+import (
+	"cmp"
+	"encoding/json" // As the controller decodes Secrets: its checksums cover numbers after rounding.
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Secrets holds the keys of Secrets whose values are JSON objects, and so could be parameters.
+type Secrets map[secretKey]jsontext.Value
+
+type secretKey struct{ namespace, name, key string }
+
+func newSecretKey(namespace, name, key string) secretKey {
+	return secretKey{cmp.Or(namespace, "default"), name, key}
+}
+
+// Add takes a Secret, as a manifest or as the API server gives it. One that cannot be read adds nothing.
+func (s Secrets) Add(object jsontext.Value) {
+	var secret struct {
+		Metadata   Metadata          `json:"metadata"`
+		Data       map[string][]byte `json:"data"`
+		StringData map[string]string `json:"stringData"`
+	}
+	if err := json.Unmarshal(object, &secret); err != nil {
+		return
+	}
+	add := func(key string, value jsontext.Value) {
+		if value.Kind() == '{' {
+			s[newSecretKey(secret.Metadata.Namespace, secret.Metadata.Name, key)] = value
+		}
+	}
+	for key, value := range secret.Data {
+		add(key, value)
+	}
+	for key, value := range secret.StringData {
+		add(key, jsontext.Value(value))
+	}
+}
+
+// Has reports whether a source of an instance in this namespace is among the Secrets.
+func (s Secrets) Has(namespace string, source ParameterSource) bool {
+	return s[newSecretKey(namespace, source.Secret.Name, source.Secret.Key)] != nil
+}
+
+// merge returns the inline parameters together with those of the sources, as the controller would
+// send them. It reports false if a source is missing or unreadable, or if a name comes twice.
+func (s Secrets) merge(namespace string, sources []ParameterSource, inline jsontext.Value) (jsontext.Value, bool) {
+	all := map[string]any{}
+	for _, member := range Members(inline) {
+		all[member.Name] = json.RawMessage(member.Raw)
+	}
+	for _, source := range sources {
+		var parameters map[string]any
+		if err := json.Unmarshal(s[newSecretKey(namespace, source.Secret.Name, source.Secret.Key)], &parameters); err != nil {
+			return nil, false
+		}
+		for name, value := range parameters {
+			if _, twice := all[name]; twice {
+				return nil, false
+			}
+			all[name] = value
+		}
+	}
+	merged, err := json.Marshal(all)
+	return merged, err == nil
+}
