@@ -97,7 +97,7 @@ func TestALatePollDoesNotSettleTheNextUpdate(t *testing.T) {
 	want(t, p.Send("db", rig.Body{Parameters: secured}), http.StatusAccepted)
 	answered, release, done := make(chan struct{}), make(chan struct{}), make(chan rig.Answer)
 	broker.SetFault(failing(http.MethodGet, 1, sim.Fault{Then: func() { close(answered); <-release }}))
-	go func() { done <- p.Poll("db", "updating") }()
+	go func() { done <- p.Poll("db", "tf:db:") }()
 	<-answered
 	broker.Hold(true)
 	want(t, p.Send("db", rig.Body{Plan: p.OtherPlan}), http.StatusAccepted)
@@ -109,7 +109,7 @@ func TestALatePollDoesNotSettleTheNextUpdate(t *testing.T) {
 	p.Poll("db", "another-operation")
 	equal(t, "the plan after another operation's poll", p.recordedPlan("db"), "")
 	for range 2 {
-		p.Poll("db", "updating")
+		p.Poll("db", "tf:db:")
 		equal(t, "the plan", p.recordedPlan("db"), p.OtherPlan)
 	}
 }

@@ -46,7 +46,7 @@ func TestNoAnsweredRecordIsLostInAHundredKills(t *testing.T) {
 					continue
 				}
 				answered.Store(id, "")
-				if p.Send(id, rig.Body{Plan: p.OtherPlan}).Status == http.StatusAccepted && p.Poll(id, "updating").Field("state") == "succeeded" {
+				if p.Send(id, rig.Body{Plan: p.OtherPlan}).Status == http.StatusAccepted && p.Poll(id, "tf:"+id+":").Field("state") == "succeeded" {
 					answered.Store(id, p.OtherPlan)
 				}
 			}

@@ -39,8 +39,8 @@ func described(status int, description string) answer {
 	return answer{status, encode(Object{"description": description})}
 }
 
-func started(operation string) answer {
-	return answer{http.StatusAccepted, encode(Object{"operation": operation})}
+func started(token string) answer {
+	return answer{http.StatusAccepted, encode(Object{"operation": token})}
 }
 
 func fetched(i *Instance, parameters Object) answer {

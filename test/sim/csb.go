@@ -184,3 +184,6 @@ func (csb) rejectPoll(*call) (a answer, rejected bool) { return answer{}, false 
 func (csb) rebind(*call, Object) answer { return conflict }
 
 func (csb) unauthorized() answer { return answer{http.StatusUnauthorized, "Not Authorized\n"} }
+
+// token is the same for every operation on an instance.
+func (csb) token(c *call, _ string) string { return "tf:" + c.id + ":" }

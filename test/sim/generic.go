@@ -115,3 +115,5 @@ func (generic) rejectPoll(*call) (a answer, rejected bool) { return answer{}, fa
 func (generic) rebind(*call, Object) answer { return conflict }
 
 func (generic) unauthorized() answer { return unauthorized }
+
+func (generic) token(_ *call, operation string) string { return operation }

@@ -153,3 +153,5 @@ func (osba) rebind(c *call, stored Object) answer {
 }
 
 func (osba) unauthorized() answer { return unauthorized }
+
+func (osba) token(_ *call, operation string) string { return operation }

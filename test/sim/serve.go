@@ -184,7 +184,7 @@ func (c *call) create() {
 func (c *call) start(operation string) answer {
 	c.instance.operation = operation
 	c.instance.state = inProgress
-	return started(operation)
+	return started(c.broker.personality.token(c, operation))
 }
 
 // Merge returns stored with the top-level keys of sent on top. Objects and arrays are replaced whole.

@@ -80,6 +80,8 @@ type personality interface {
 	// rebind answers a bind whose binding exists, and was made with the stored parameters.
 	rebind(c *call, stored Object) answer
 	unauthorized() answer
+	// token is what the platform is to poll an operation with.
+	token(c *call, operation string) string
 }
 
 // Broker is an http.Handler. An asynchronous operation ends at its first poll, unless it is held.
