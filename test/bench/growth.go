@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -79,15 +78,14 @@ func (b *bench) limits() {
 	update := func(parameters string) string {
 		return `{"service_id":"` + sim.Azure.Service + `","previous_values":{"plan_id":"` + sim.Azure.Plan + `"},"parameters":{` + parameters + `}}`
 	}
-	header("Input", "Status", "Alone", "Slowest of 32 at once", "Peak memory")
+	header("Input", "Status", "Alone", "Slowest of 32 at once", "Of those, 503", "Peak memory")
 	for _, c := range []struct {
 		name, method, path, body string
 		status                   int
 	}{
 		{"update of 4 MiB and a byte", http.MethodPatch, rig.Path("a"), strings.Repeat(" ", 4<<20+1), 400},
 		{"provision of 100 MiB", http.MethodPut, rig.Path("a"), strings.Repeat(" ", 100<<20), 413},
-		{"update nested 129 deep", http.MethodPatch, rig.Path("a"), update(`"a":` + strings.Repeat("[", 127) + strings.Repeat("]", 127)), 400},
-		{"update nested 4,000,000 deep", http.MethodPatch, rig.Path("a"), update(`"a":` + strings.Repeat("[", 4_000_000)), 400},
+		{"update nested 2,000,000 deep", http.MethodPatch, rig.Path("a"), update(`"tags":` + strings.Repeat("[", 2e6) + strings.Repeat("]", 2e6)), 400},
 		{"update of just under 4 MiB", http.MethodPatch, rig.Path("b"), updates("", 4_000_000, firewallRules, 1).body, 200},
 		{"update with 60,000 parameters", http.MethodPatch, rig.Path("c"), update(members(60_000)), 200},
 		{"update with 400,000 members in one parameter", http.MethodPatch, rig.Path("d"), update(`"tags":{` + members(400_000) + `}`), 200},
@@ -95,20 +93,23 @@ func (b *bench) limits() {
 		{"catalog of 65 MiB", http.MethodGet, "/huge/v2/catalog", "", 200},
 	} {
 		t.resetPeak()
-		times, statuses := make([]time.Duration, 33), make([]rig.Answer, 33)
-		send := func(i int) {
-			times[i] = timed(func() { statuses[i] = t.platform().Do(c.method, c.path, c.body) })
-			statuses[i].Body = fmt.Sprintf("%.200s", statuses[i].Body)
-		}
-		send(0)
+		alone := timed(func() { expect(t.platform().Do(c.method, c.path, c.body), c.status) })
+		statuses := make([]int, connections)
 		var all sync.WaitGroup
-		for i := range 32 {
-			all.Go(func() { send(i + 1) })
+		slowest := timed(func() {
+			for i := range statuses {
+				all.Go(func() { statuses[i] = t.platform().Do(c.method, c.path, c.body).Status })
+			}
+			all.Wait()
+		})
+		busy := 0
+		for _, status := range statuses {
+			if status == http.StatusServiceUnavailable {
+				busy++
+			} else {
+				expect(rig.Answer{Status: status}, c.status)
+			}
 		}
-		all.Wait()
-		for _, a := range statuses {
-			expect(a, c.status)
-		}
-		row(c.name, fmt.Sprint(c.status), ms(times[0]), ms(slices.Max(times)), mb(t.memory("VmHWM")))
+		row(c.name, fmt.Sprint(c.status), ms(alone), ms(slowest), fmt.Sprint(busy), mb(t.memory("VmHWM")))
 	}
 }

@@ -35,16 +35,14 @@ type bench struct {
 	rounds         int
 	duration, soak time.Duration
 	match          string
-	brokerPort     string
-	cleanUps       []func()
+	// The broker takes plain HTTP at one port, and TLS at the other.
+	brokerPort, securePort string
+	cleanUps               []func()
 }
 
 func main() {
-	if len(os.Args) == 4 && os.Args[1] == "floor" {
-		panic(serveFloor(os.Args[2], os.Args[3]))
-	}
 	b := new(bench)
-	only := flag.String("only", "peers,stores,latency,growth,limits,commands", "the sections to run; soak is one too")
+	only := flag.String("only", "peers,paths,stores,latency,growth,limits,commands", "the sections to run; soak is one too")
 	flag.IntVar(&b.rounds, "rounds", 5, "interleaved runs of each workload; the median counts")
 	flag.DurationVar(&b.duration, "duration", 3*time.Second, "length of each run, in whole seconds")
 	flag.DurationVar(&b.soak, "soak", 10*time.Minute, "length of the soak")
@@ -67,7 +65,7 @@ func (b *bench) run(sections []string) (err error) {
 			panic(cause)
 		}
 	}()
-	for _, program := range []string{"nginx", "caddy", "wrk", "taskset", "prlimit", "time"} {
+	for _, program := range []string{"nginx", "caddy", "wrk", "taskset", "prlimit", "time", "openssl"} {
 		if _, err := exec.LookPath(program); err != nil {
 			return errors.New(program + " is missing; on Debian: apt-get install nginx libnginx-mod-http-lua lua-cjson caddy wrk time postgresql")
 		}
@@ -75,7 +73,8 @@ func (b *bench) run(sections []string) (err error) {
 	b.binary = must(filepath.Abs(b.binary))
 	must(exec.Command("taskset", "-a", "-p", "-c", "1", strconv.Itoa(os.Getpid())).Output()) // Children inherit it.
 	all := map[string]func(){
-		"peers": b.peers, "stores": b.stores, "latency": b.latency, "growth": b.growth, "limits": b.limits, "commands": b.commands, "soak": b.soakTest,
+		"peers": b.peers, "paths": b.paths, "stores": b.stores, "latency": b.latency,
+		"growth": b.growth, "limits": b.limits, "commands": b.commands, "soak": b.soakTest,
 	}
 	for _, name := range sections {
 		if all[name] == nil {

@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,6 +30,8 @@ type target struct {
 	log string
 	// startUp is the time until it first answered.
 	startUp time.Duration
+	// lastID is, for each prefix, the highest instance number that a workload has used up.
+	lastID map[string]int
 }
 
 func (b *bench) write(name, content string) string {
@@ -40,14 +43,18 @@ func (b *bench) write(name, content string) string {
 
 func (b *bench) start(t *target, core string, args ...string) *target {
 	cmd := exec.Command("taskset", append([]string{"-c", core}, args...)...)
+	t.lastID = map[string]int{}
 	t.log = filepath.Join(b.dir, strconv.Itoa(len(b.cleanUps))+".log")
 	log := must(os.OpenFile(t.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600))
 	defer func() { _ = log.Close() }()
-	cmd.Stderr, cmd.Env = log, append(os.Environ(), "XDG_CONFIG_HOME="+b.dir, "XDG_DATA_HOME="+b.dir)
+	cmd.Stderr = log
+	cmd.Env = append(os.Environ(), "XDG_CONFIG_HOME="+b.dir, "XDG_DATA_HOME="+b.dir)
 	t.startUp = timed(func() {
 		t.process = must(rig.Start(cmd))
 		b.cleanUps = append(b.cleanUps, func() { t.process.Stop(os.Kill) })
-		for deadline := time.Now().Add(time.Minute); (rig.Platform{URL: t.url}).Poll("none", "").Err != nil; time.Sleep(time.Millisecond) {
+		deadline := time.Now().Add(time.Minute)
+		for t.platform().Poll("none", "").Err != nil {
+			time.Sleep(time.Millisecond)
 			if t.process.Ended() || time.Now().After(deadline) {
 				check(fmt.Errorf("%s did not start: %s", t.name, must(os.ReadFile(t.log))))
 			}
@@ -56,37 +63,54 @@ func (b *bench) start(t *target, core string, args ...string) *target {
 	return t
 }
 
-func (b *bench) nginx(name, role, core, port string) *target {
-	var conf strings.Builder
-	check(template.Must(template.New("").Parse(nginxConf)).Execute(&conf, struct {
-		Modules                           []string
-		Dir, Role, Port, BrokerPort, Plan string
-	}{
-		[]string{"/usr/lib/nginx/modules/ndk_http_module.so", "/usr/lib/nginx/modules/ngx_http_lua_module.so"},
-		b.dir, role, port, b.brokerPort, sim.Azure.Plan,
-	}))
-	return b.start(&target{name: name, url: "http://127.0.0.1:" + port}, core, "nginx", "-e", "stderr", "-c", b.write(role+".conf", conf.String()))
+// nginxRole is what nginx.conf is filled in with.
+type nginxRole struct {
+	Dir, Port, Plan string
+	// SecurePort is set for the broker, and Broker for the filter.
+	SecurePort string
+	Broker     *url.URL
 }
 
-// startBroker starts a broker that reads each request and says yes at once.
+func (b *bench) nginx(name, core string, role nginxRole) *target {
+	role.Dir = b.dir
+	role.Plan = sim.Azure.Plan
+	var conf strings.Builder
+	check(template.Must(template.New("").Parse(nginxConf)).Execute(&conf, role))
+	t := &target{name: name, url: "http://127.0.0.1:" + role.Port}
+	return b.start(t, core, "nginx", "-e", "stderr", "-c", b.write(role.Port+".conf", conf.String()))
+}
+
+func (b *bench) lua(broker string) *target {
+	return b.nginx("nginx + Lua", "0", nginxRole{Port: rig.FreePort(), Broker: must(url.Parse(broker))})
+}
+
+// startBroker starts a broker that reads each request and answers at once.
 func (b *bench) startBroker() {
 	b.write("catalog.json", catalogOf(400_000))
+	b.write("strict.json", strictCatalog)
+	b.write("instance.json", rig.Body{Service: "strict", Plan: strictPlan, Parameters: rig.Parameters()}.String())
+	certify := exec.Command("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=broker",
+		"-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "broker.key", "-out", "broker.crt")
+	certify.Dir = b.dir
+	check(certify.Run())
 	b.brokerPort = rig.FreePort()
-	b.nginx("broker", "broker", "1", b.brokerPort)
+	b.securePort = rig.FreePort()
+	b.nginx("broker", "1", nginxRole{Port: b.brokerPort, SecurePort: b.securePort})
 }
 
-func (b *bench) brokerURL() string { return "http://127.0.0.1:" + b.brokerPort }
+func (b *bench) brokerURL() string       { return "http://127.0.0.1:" + b.brokerPort }
+func (b *bench) secureBrokerURL() string { return "https://127.0.0.1:" + b.securePort }
 
 func (b *bench) caddy() *target {
-	url := "http://127.0.0.1:" + rig.FreePort()
-	conf := fmt.Sprintf("{\n admin off\n auto_https off\n}\n%s {\n bind 127.0.0.1\n reverse_proxy %s\n}\n", url, b.brokerURL())
-	return b.start(&target{name: "Caddy", url: url}, "0", "caddy", "run", "--adapter", "caddyfile", "--config", b.write("Caddyfile", conf))
+	address := "http://127.0.0.1:" + rig.FreePort()
+	conf := fmt.Sprintf("{\n admin off\n auto_https off\n}\n%s {\n bind 127.0.0.1\n reverse_proxy %s\n}\n", address, b.brokerURL())
+	return b.start(&target{name: "Caddy", url: address}, "0", "caddy", "run", "--adapter", "caddyfile", "--config", b.write("Caddyfile", conf))
 }
 
 // proxy starts osb-proxy with its defaults, on a data folder of this name. wrapper is a command to run it under.
 func (b *bench) proxy(name string, wrapper []string, flags ...string) *target {
 	listen, status := "127.0.0.1:"+rig.FreePort(), "127.0.0.1:"+rig.FreePort()
-	if !strings.Contains(strings.Join(flags, " "), "--config") {
+	if !slices.Contains(flags, "--config") && !slices.Contains(flags, "--broker-url") {
 		flags = append(flags, "--broker-url", b.brokerURL())
 	}
 	args := slices.Concat(wrapper, []string{b.binary, "serve", "--listen", listen, "--metrics-listen", status, "--data-dir", filepath.Join(b.dir, name)}, flags)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -22,23 +23,25 @@ func (b *bench) matching(workloads []workload) []workload {
 	return slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return !strings.Contains(w.name, b.match) })
 }
 
+// mostWrites is more records than the first updates of one section can get through.
+func (b *bench) mostWrites() int { return 20_000 * (1 + b.rounds*int(b.duration.Seconds())) }
+
 // peers compares the proxy with the other ways to do its job, or part of it.
 func (b *bench) peers() {
 	small := updates("update, 0.4 kB", 400, firewallRules, 1)
 	sizes := []workload{small, updates("update, 6 kB", 6000, firewallRules, 1), updates("update, 60 kB", 60_000, firewallRules, 1)}
 	workloads := append(slices.Clone(sizes),
-		updates("update, 60 kB of provision-only tags", 60_000, provisionOnlyTags, 1), updates("update, 60 kB in one string", 60_000, oneLongText, 1),
-		small.polls("poll"), small.provisions("provision"), workload{name: "catalog, 400 kB", method: http.MethodGet, path: "/v2/catalog", instances: 1})
-	targets := []*target{
-		b.embedded("osb-proxy", workloads...), b.nginx("nginx + Lua", "lua", "0", rig.FreePort()), b.caddy(), b.floor(),
-		b.nginx("nginx", "plain", "0", rig.FreePort()),
-	}
+		updates("update, 60 kB of provision-only tags", 60_000, provisionOnlyTags, 1),
+		updates("update, 60 kB in one string", 60_000, oneLongText, 1),
+		small.polls("poll"),
+		workload{name: "catalog, 400 kB", method: http.MethodGet, path: "/v2/catalog"})
+	targets := []*target{b.embedded("osb-proxy", workloads...), b.lua(b.brokerURL()), b.caddy()}
 	fmt.Printf("Idle, osb-proxy takes %s. Each cell is throughput, p99 and peak resident memory.\n\n", mb(targets[0].memory("VmRSS")))
-	header("Workload", "osb-proxy", "nginx + Lua", "Caddy, no filter", "Bare net/http", "nginx, no filter", "Against Lua", "Against Caddy")
+	header("Workload", "osb-proxy", "nginx + Lua", "Caddy, no filter", "Against Lua", "Against Caddy")
 	product := 1.0
 	for _, w := range b.matching(workloads) {
 		r := b.compare(targets, func(int) workload { return w })
-		row(w.name, r[0].String(), r[1].String(), r[2].String(), r[3].String(), r[4].String(), ratio(r[0], r[1]), ratio(r[0], r[2]))
+		row(w.name, r[0].String(), r[1].String(), r[2].String(), ratio(r[0], r[1]), ratio(r[0], r[2]))
 		if slices.Contains(sizes, w) {
 			product *= r[0].perSecond / r[1].perSecond
 		}
@@ -48,14 +51,37 @@ func (b *bench) peers() {
 	}
 }
 
-func ratio(a, b result) string { return fmt.Sprintf("%.2fx", a.perSecond/b.perSecond) }
+// paths times the requests on which the proxy has more to do than nginx, which keeps no records and
+// makes one try. All are of 0.4 kB.
+func (b *bench) paths() {
+	small := updates("update, TLS to the broker", 400, firewallRules, 1)
+	workloads := b.matching([]workload{
+		small.firsts("update that writes", b.mostWrites()),
+		small.strict("update sent again after a rejection"),
+		small.firsts("", 0).strict("the same for an older instance, with a GET"),
+		small.provisions("provision"),
+		small.provisions("").strict("provision on a new connection"),
+	})
+	header("Workload", "osb-proxy", "nginx + Lua", "Against Lua")
+	measure := func(workloads []workload, targets ...*target) {
+		for _, w := range workloads {
+			r := b.compare(targets, func(int) workload { return w })
+			row(w.name, r[0].String(), r[1].String(), ratio(r[0], r[1]))
+		}
+	}
+	measure(workloads, b.embedded("osb-proxy", workloads...), b.lua(b.brokerURL()))
+
+	b.seed(store.Options{DataDir: filepath.Join(b.dir, "tls")}, small)
+	secure := b.proxy("tls", nil, "--broker-url", b.secureBrokerURL(), "--broker-ca-file", filepath.Join(b.dir, "broker.crt"))
+	measure(b.matching([]workload{small}), secure, b.lua(b.secureBrokerURL()))
+}
 
 // stores compares the two stores. PostgreSQL shares a core with the load and the broker.
 func (b *bench) stores() {
-	hot, spread := updates("update, 0.4 kB, one instance", 400, firewallRules, 1), updates("update, 0.4 kB, 100,000 instances", 400, firewallRules, 100_000)
+	hot := updates("update, one instance", 400, firewallRules, 1)
 	workloads := []workload{
-		hot, spread, updates("update, 6 kB, one instance", 6000, firewallRules, 1), updates("update, 60 kB, one instance", 60_000, firewallRules, 1),
-		hot.polls("poll, one instance"), spread.polls("poll, 100,000 instances"), hot.provisions("provision"),
+		hot, updates("update, 100,000 instances", 400, firewallRules, 100_000), hot.firsts("update that writes", b.mostWrites()),
+		hot.polls("poll"), hot.provisions("provision"),
 	}
 	server := must(rig.NewPostgres())
 	b.cleanUps = append(b.cleanUps, server.Remove)
@@ -69,24 +95,37 @@ func (b *bench) stores() {
 	}
 }
 
-// latency sends updates at a calm pace, alternately to the broker and through the proxy.
+// latency sends updates at a calm pace, in turn to the broker, through the proxy, and through the
+// proxy with a write.
 func (b *bench) latency() {
 	const perSecond = 200
-	w := updates("", 400, firewallRules, 1)
-	routes := []rig.Platform{{URL: b.brokerURL()}, b.embedded("osb-proxy", w).platform()}
+	count := perSecond * b.rounds * int(b.duration.Seconds())
+	repeated := updates("", 400, firewallRules, 1)
+	first := repeated.firsts("", count)
+	direct := rig.Platform{URL: b.brokerURL()}
+	proxied := b.embedded("osb-proxy", repeated, first).platform()
+	routes := []func(i int) rig.Answer{
+		func(int) rig.Answer { return direct.Do(http.MethodPatch, rig.Path("direct"), repeated.body) },
+		func(int) rig.Answer {
+			return proxied.Do(http.MethodPatch, rig.Path(repeated.prefix+"0"), repeated.body)
+		},
+		func(i int) rig.Answer {
+			return proxied.Do(http.MethodPatch, rig.Path(first.prefix+strconv.Itoa(i)), first.body)
+		},
+	}
 	times := make([][]time.Duration, len(routes))
-	ticker := time.NewTicker(time.Second / perSecond / 2)
+	ticker := time.NewTicker(time.Second / perSecond)
 	defer ticker.Stop()
-	for range perSecond * b.rounds * int(b.duration.Seconds()) {
-		for i, route := range routes {
+	for i := range count {
+		for r, route := range routes {
 			<-ticker.C
-			times[i] = append(times[i], timed(func() { expect(route.Do(w.method, rig.Path(w.prefix+"0"), w.body), http.StatusOK) }))
+			times[r] = append(times[r], timed(func() { expect(route(i), http.StatusOK) }))
 		}
 	}
-	header("0.4 kB updates at 200 a second", "Direct", "Through osb-proxy", "Added")
+	header("0.4 kB updates at 200 a second", "Direct", "Added", "Added with a write")
 	for _, p := range []int{50, 99} {
-		direct, proxied := percentile(times[0], p), percentile(times[1], p)
-		row(fmt.Sprint("p", p), ms(direct), ms(proxied), ms(proxied-direct))
+		base := percentile(times[0], p)
+		row(fmt.Sprint("p", p), ms(base), ms(percentile(times[1], p)-base), ms(percentile(times[2], p)-base))
 	}
 }
 

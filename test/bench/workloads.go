@@ -2,16 +2,11 @@ package main
 
 import (
 	"context"
-	_ "embed"
-	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"os"
-	"os/exec"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"osb-proxy/internal/filter"
@@ -23,9 +18,6 @@ import (
 	"osb-proxy/test/rig"
 	"osb-proxy/test/sim"
 )
-
-//go:embed load.lua
-var loadScript string
 
 // catalogOf returns the simulated catalog, with copies of its service up to about this size.
 func catalogOf(size int) string {
@@ -65,59 +57,90 @@ func oneLongText(parameters sim.Object, size int) {
 
 // workload is one kind of request, to instances whose ids are prefix and a number.
 type workload struct {
-	name, method, path, body string
+	name, method, body string
+	// scope is the path before /v2, and path the rest.
+	scope, path string
 	// provision is the body that the instances were provisioned with.
 	provision string
 	prefix    string
-	// instances is how many are drawn from; with 0, each request is for a new one.
-	instances int
+	// records is how many instances the store has at the start.
+	records int
+	// once sends each request to the next instance, where others pick one of the records at random.
+	once bool
 }
 
 const instancePath = "/v2/service_instances/%s"
 
 // updates are Service Catalog 0.2.1's: the whole parameter set and no plan, so the proxy has to read the
 // record, compare fingerprints, strip, and fill in the plan.
-func updates(name string, size int, fill filler, instances int) workload {
+func updates(name string, size int, fill filler, records int) workload {
 	body := rig.Body{Service: sim.Azure.Service, Parameters: rig.Parameters(), Context: sim.Object{
 		"platform": "kubernetes", "namespace": "shop", "clusterid": "6f1c8a21-5a41-4a0b-9d53-0d5e7c2f0d6e", "instance_name": "orders-db",
 	}}
 	fill(body.Parameters, max(0, size-len(body.String())))
 	provision := body
 	provision.Plan = sim.Azure.Plan
-	w := workload{name: name, method: http.MethodPatch, path: instancePath + "?accepts_incomplete=true", provision: provision.String(), instances: instances}
+	w := workload{name: name, method: http.MethodPatch, path: instancePath + "?accepts_incomplete=true", records: records}
+	w.provision = provision.String()
 	body.Parameters["sslEnforcement"] = "enabled"
-	w.body, w.prefix = body.String(), fmt.Sprintf("%08x-5a41-4a0b-9d53-", rand.Uint32())
+	w.body = body.String()
+	return w.apart(name)
+}
+
+// apart returns the workload on instances of its own.
+func (w workload) apart(name string) workload {
+	w.name = name
+	w.prefix = fmt.Sprintf("%08x-5a41-4a0b-9d53-", rand.Uint32())
 	return w
 }
 
 func (w workload) polls(name string) workload {
-	w.name, w.method, w.path, w.body = name, http.MethodGet, instancePath+"/last_operation?operation=updating", ""
-	return w
+	return workload{name: name, method: http.MethodGet, path: instancePath + "/last_operation?operation=updating", prefix: w.prefix, records: w.records}
+}
+
+// firsts are the first updates of this many recorded instances, and then of unrecorded ones.
+func (w workload) firsts(name string, records int) workload {
+	w.records = records
+	w.once = true
+	return w.apart(name)
 }
 
 func (w workload) provisions(name string) workload {
-	w.name, w.method, w.body, w.instances = name, http.MethodPut, w.provision, 0
-	return w
+	w.method = http.MethodPut
+	w.body = w.provision
+	return w.firsts(name, 0)
 }
 
-// seed writes the records that the workloads' instances have after their provisioning and first update.
+// strictCatalog has no schemas. Its broker names the keys that it rejects, and answers a GET.
+const strictCatalog = `{"services":[{"id":"strict","name":"strict","instances_retrievable":true,"plans":[{"id":"` + strictPlan + `","name":"only"}]}]}`
+
+const strictPlan = "strict-plan"
+
+// strict returns the workload at the broker of strictCatalog.
+func (w workload) strict(name string) workload {
+	ids := strings.NewReplacer(sim.Azure.Service, "strict", sim.Azure.Plan, strictPlan)
+	w.scope = "/strict"
+	w.body = ids.Replace(w.body)
+	w.provision = ids.Replace(w.provision)
+	return w.apart(name)
+}
+
+// seed writes the workloads' records.
 func (b *bench) seed(o store.Options, workloads ...workload) {
-	ctx, policy, catalog := context.Background(), filter.DefaultPolicy(), must(schema.Parse(sim.AzureCatalog))
+	ctx := context.Background()
 	s := must(store.Open(ctx, o))
 	defer func() { check(s.Close()) }()
 	for _, w := range workloads {
 		if w.method != http.MethodPatch {
 			continue
 		}
-		provision, update := must(osb.ParseRequest([]byte(w.provision))), must(osb.ParseRequest([]byte(w.body)))
+		recordOf := w.recorder()
 		var changes []store.Change
-		for i := range w.instances {
+		for i := range w.records {
 			key := store.NewKey("default", w.prefix+strconv.Itoa(i))
-			in := filter.Input{Request: update, Catalog: catalog, Policy: &policy, Fingerprinter: s.Key().For(key.Instance)}
-			in.Known = filter.Provisioned(provision, catalog, &policy, in.Fingerprinter)
-			rec := &record.Record{Updated: time.Now(), State: in.Known.Apply(filter.Decide(in).Effect)}
+			rec := recordOf(s.Key().For(key.Instance))
 			changes = append(changes, store.Change{Key: key, Edit: func(*record.Record) *record.Record { return rec }})
-			if len(changes) == 10_000 || i == w.instances-1 {
+			if len(changes) == 10_000 || i == w.records-1 {
 				check(s.Apply(ctx, changes...))
 				changes = nil
 			}
@@ -125,56 +148,19 @@ func (b *bench) seed(o store.Options, workloads ...workload) {
 	}
 }
 
-type result struct {
-	perSecond, memory float64
-	p99               time.Duration
-}
-
-func (r result) String() string {
-	return fmt.Sprintf("%.0f/s, %s, %s", r.perSecond, ms(r.p99), mb(r.memory))
-}
-
-// load runs wrk once. It fails on any error, and if the proxy did not do its whole job.
-func (b *bench) load(t *target, w workload, duration time.Duration) (r result) {
-	if w.instances == 0 {
-		w.prefix = fmt.Sprintf("%08x-5a41-4a0b-9d53-", rand.Uint32())
-	}
-	encode := base64.StdEncoding.EncodeToString
-	t.resetPeak()
-	output := string(must(exec.Command("wrk", "-t1", "-c32", "--timeout", "10s", "-d", fmt.Sprint(int(duration.Seconds())), "-s", b.write("load.lua", loadScript),
-		"-H", "Authorization: Basic "+encode([]byte(sim.Username+":"+sim.Password)), "-H", "X-Broker-API-Version: 2.13", "-H", "Content-Type: application/json",
-		"-H", "X-Broker-API-Originating-Identity: kubernetes "+encode([]byte(`{"username":"deployer","uid":"42"}`)),
-		t.url, "--", w.method, w.path, b.write("body", w.body), w.prefix, strconv.Itoa(w.instances)).Output()))
-	var micros, failures int
-	must(fmt.Sscanf(output[strings.LastIndex(output, "result"):], "result %f %d %d", &r.perSecond, &micros, &failures))
-	r.p99, r.memory = time.Duration(micros)*time.Microsecond, t.memory("VmHWM")
-	if t.statusURL != "" {
-		accepted := func(labels ...string) float64 {
-			return t.metric("osb_proxy_updates_total", append(labels, "accepted")...)
+// recorder returns what makes an instance's record, as provisioning leaves it.
+func (w workload) recorder() func(record.Fingerprinter) *record.Record {
+	policy := filter.DefaultPolicy()
+	catalog := must(schema.Parse(sim.AzureCatalog))
+	provision := must(osb.ParseRequest([]byte(w.provision)))
+	identity := record.Identity{Service: provision.ServiceID, Name: provision.Context().Name, Prefix: osb.Route{Prefix: w.scope}.Scope()}
+	update := must(osb.ParseRequest([]byte(w.body)))
+	return func(f record.Fingerprinter) *record.Record {
+		state := filter.Provisioned(provision, catalog, &policy, f)
+		if !w.once { // It has had its first update too.
+			in := filter.Input{Request: update, Catalog: catalog, Policy: &policy, Fingerprinter: f, Evidence: filter.Evidence{Known: state}}
+			state = state.Apply(filter.Decide(in).Effect)
 		}
-		failures += int(accepted() - accepted(`outcome="stripped"`) + t.metric("osb_proxy_unverified_strips_total"))
+		return &record.Record{Identity: identity, Updated: time.Now(), State: state}
 	}
-	if failures > 0 {
-		check(fmt.Errorf("%s, %s: %d requests went wrong\n%s", t.name, w.name, failures, output))
-	}
-	check(os.Truncate(t.log, 0))
-	return r
-}
-
-// compare runs each target's workload in turn, round after round, and returns their medians.
-func (b *bench) compare(targets []*target, workloadOf func(i int) workload) []result {
-	rates, p99s, medians := make([][]float64, len(targets)), make([][]time.Duration, len(targets)), make([]result, len(targets))
-	for round := range b.rounds {
-		for i, t := range targets {
-			t.process.Signal(syscall.SIGCONT)
-			if round == 0 {
-				b.load(t, workloadOf(i), time.Second) // To warm up.
-			}
-			r := b.load(t, workloadOf(i), b.duration)
-			rates[i], p99s[i] = append(rates[i], r.perSecond), append(p99s[i], r.p99)
-			medians[i] = result{median(rates[i]), max(medians[i].memory, r.memory), median(p99s[i])}
-			t.process.Signal(syscall.SIGSTOP) // Its background work must not count against the next target on its core.
-		}
-	}
-	return medians
 }
