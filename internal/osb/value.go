@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -91,15 +92,30 @@ func Document(raw []byte) (Value, error) {
 func Check(raw []byte) error { return check(raw, parameterDepth) }
 
 func check(raw []byte, depth int) error {
-	switch {
-	case len(raw) > 0 && plainStringLength(raw) == len(raw):
+	if len(raw) > 0 && plainStringLength(raw) == len(raw) {
 		return nil
+	}
+	defer TakeTurn(raw)()
+	switch {
 	case tooDeep(raw, depth):
 		return ErrTooDeep
 	case !jsontext.Value(raw).IsValid():
 		return ErrOpaque
 	}
 	return nil
+}
+
+var readingLarge sync.Mutex
+
+// TakeTurn waits, if a value is large, until no other large one is being read strictly. That can take
+// ten times its size, which no request's budget covers. Call done after reading.
+func TakeTurn(raw []byte) (done func()) {
+	const large = 256 << 10
+	if len(raw) < large {
+		return func() {}
+	}
+	readingLarge.Lock()
+	return readingLarge.Unlock
 }
 
 // OnlyValid returns the values that pass Check.
@@ -142,7 +158,7 @@ func (v Value) Member(name string) Value {
 
 // tooDeep reports whether raw, found at the given depth, passes MaxDepth. raw need not be valid.
 func tooDeep(raw []byte, depth int) bool {
-	if depth+len(raw) <= MaxDepth {
+	if depth+bytes.Count(raw, []byte("{"))+bytes.Count(raw, []byte("[")) <= MaxDepth {
 		return false
 	}
 	for i := 0; i < len(raw); i++ {
