@@ -107,7 +107,7 @@ func (b *Broker) nextSource(e *evidence, d *filter.Decision) source {
 		return fromCluster
 	case e.asked[fromBroker]:
 		return noSource
-	case lacksPlan, actsOnUnproven, rejected && (len(d.Unproven) > 0 || e.rejection.Unnamed):
+	case lacksPlan, actsOnUnproven, rejected && (len(d.Unproven) > 0 || e.rejection.Unnamed || d.Plan == ""):
 		return fromBroker
 	}
 	return noSource
