@@ -77,8 +77,9 @@ func (a *Agent) reviewInstance(ctx context.Context, before, after *servicecatalo
 		return reviewResponse{Allowed: true}
 	}
 	a.Metrics.denied.Inc()
-	a.Log.Info("edit denied", zap.String("name", clip(after.Name())), zap.String("parameters", listPaths(refused)))
-	return reviewResponse{Status: &reviewStatus{Code: http.StatusForbidden, Message: denial(refused)}}
+	message := denial(refused)
+	a.Log.Info("edit denied", zap.String("name", clip(after.Name())), zap.String("denial", message))
+	return reviewResponse{Status: &reviewStatus{Code: http.StatusForbidden, Message: message}}
 }
 
 // reviewRegistration puts the proxy's authority back when an edit replaces caBundle but leaves the

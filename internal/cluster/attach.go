@@ -88,6 +88,12 @@ type pointer struct {
 	attachment string
 }
 
+func (r *registration) has(p pointer) bool {
+	_, labelled := r.Metadata.Labels[attachedAnnotation]
+	sameNote := p.attachment == r.Metadata.Annotations[attachedAnnotation] && labelled == (p.attachment != "")
+	return sameNote && p.url == r.Spec.URL && bytes.Equal(p.caBundle, r.Spec.CABundle)
+}
+
 var errNotAttached = errors.New("osb-proxy attach has not changed this registration, so there is nothing to restore")
 
 func (r *registration) detached() (pointer, error) {
@@ -166,7 +172,7 @@ func (c *Client) switchRegistration(ctx context.Context, qualified string, dryRu
 		if err != nil {
 			return err
 		}
-		same := p.url == r.Spec.URL && bytes.Equal(p.caBundle, r.Spec.CABundle) && p.attachment == r.Metadata.Annotations[attachedAnnotation]
+		same := r.has(p)
 		done = Switch{Registration: qualified, From: r.Spec.URL, To: p.url, Changed: !same, DryRun: dryRun}
 		if same || dryRun {
 			return nil

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"osb-proxy/internal/osb"
 	"osb-proxy/internal/record"
 	"osb-proxy/internal/servicecatalog"
@@ -34,10 +36,11 @@ func trimInstance(object []byte) (instanceRef, string, error) {
 // Claim returns what the instance's status says that the broker last accepted. It returns nil unless
 // request is the update that Service Catalog has in progress. An error is a passing fault.
 func (a *Agent) Claim(ctx context.Context, instanceID string, request *osb.Request) (*record.Claim, error) {
-	if platform := request.Context().Platform; platform != "" && platform != "kubernetes" {
+	caller := request.Context()
+	if caller.Platform != "" && caller.Platform != osb.Kubernetes {
 		return nil, nil //nolint:nilnil // No claim is no error.
 	}
-	instance, err := a.readInstance(ctx, instanceID)
+	instance, err := a.readInstance(ctx, instanceID, caller.Name)
 	if err != nil && !isLasting(err) {
 		return nil, fmt.Errorf("cannot read the ServiceInstance: %w", err)
 	}
@@ -49,24 +52,38 @@ func (a *Agent) Claim(ctx context.Context, instanceID string, request *osb.Reque
 	return &claim, nil
 }
 
-// readInstance reads the one object that stands for an instance. If two do, either may have changed
-// the instance behind the other's back, so it returns neither.
-func (a *Agent) readInstance(ctx context.Context, instanceID string) (*servicecatalog.Instance, error) {
-	listErr := a.instances.awaitList(ctx)
-	refs := a.instances.lookUp(instanceID)
-	if len(refs) == 0 {
-		return nil, listErr
+// readInstance returns nil if there is no object for the instance.
+func (a *Agent) readInstance(ctx context.Context, instanceID, givenName string) (*servicecatalog.Instance, error) {
+	qualified, err := a.locate(ctx, instanceID, givenName)
+	if qualified == "" {
+		return nil, err
 	}
-	if len(refs) > 1 {
-		return nil, nil //nolint:nilnil // No object is no error.
-	}
-	object, err := a.Client.request(serviceInstances, refs[0].Namespace).Name(refs[0].Name).MaxRetries(0).DoRaw(ctx)
+	namespace, name := splitName(qualified)
+	object, err := a.Client.request(serviceInstances, namespace).Name(name).MaxRetries(0).DoRaw(ctx)
 	if err != nil {
 		return nil, err
 	}
 	instance, err := decode[servicecatalog.Instance](object)
 	if err != nil || instance.Spec.ExternalID != instanceID {
-		return nil, nil //nolint:nilnil,nilerr // The object has been replaced by one that proves nothing.
+		return nil, nil //nolint:nilnil,nilerr // Such an object proves nothing.
 	}
 	return instance, nil
+}
+
+// locate returns the name of the one object that stands for an instance, or "". If two do, either
+// may have changed the instance behind the other's back. The name that the request gives serves
+// while the mirror is behind.
+func (a *Agent) locate(ctx context.Context, instanceID, givenName string) (string, error) {
+	listErr := a.instances.awaitList(ctx)
+	refs := a.instances.lookUp(instanceID)
+	namespace, name := splitName(givenName)
+	switch {
+	case len(refs) > 1:
+		return "", nil
+	case len(refs) == 1:
+		return joinName(refs[0].Namespace, refs[0].Name), nil
+	case len(validation.IsDNS1123Label(namespace)) == 0 && len(validation.IsDNS1123Subdomain(name)) == 0:
+		return givenName, nil
+	}
+	return "", listErr
 }

@@ -26,6 +26,7 @@ type attachment struct {
 type registration struct {
 	Metadata struct {
 		servicecatalog.Metadata
+		Labels      map[string]string `json:"labels"`
 		Annotations map[string]string `json:"annotations"`
 	} `json:"metadata"`
 	Spec struct {

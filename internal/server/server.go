@@ -121,7 +121,12 @@ func Run(ctx context.Context, o Options) (err error) {
 	defer stopTracing()
 
 	s.ledger = ledger.New(s.store, o.Log, s.metrics)
-	s.proxy = proxy.New(proxy.Options{Ledger: s.ledger, Log: o.Log, Metrics: s.metrics, Tracer: tracer})
+	wiring := proxy.Options{Ledger: s.ledger, Log: o.Log, Metrics: s.metrics, Tracer: tracer}
+	if s.agent != nil {
+		wiring.Platform = s.agent
+		wiring.Reporters = append(wiring.Reporters, s.agent)
+	}
+	s.proxy = proxy.New(wiring)
 	defer s.proxy.Close()
 	return s.serve(ctx, first)
 }
@@ -215,7 +220,7 @@ func (s *server) drain(ctx context.Context, main *http.Server) {
 	time.Sleep(s.DrainDelay)
 	ctx, cancel := context.WithTimeout(ctx, s.DrainTimeout)
 	defer cancel()
-	if main.Shutdown(ctx) != nil {
+	if err := main.Shutdown(ctx); err != nil {
 		s.Log.Warn("requests were still under way when the drain timeout passed; closing their connections")
 		closeHTTP(main)
 	}
