@@ -30,7 +30,8 @@ const exportFormat = "osb-proxy-export"
 
 // Each visits every record in key order.
 func Each(ctx context.Context, records Records, withHistory bool, visit func(Entry) error) error {
-	for after := new(store.Key); ; {
+	after := new(store.Key)
+	for {
 		page, err := records.Call(ctx, Request{After: after, WithHistory: withHistory})
 		if err != nil {
 			return err
@@ -81,7 +82,8 @@ func CheckHeader(r io.Reader) error {
 }
 
 func readHeader(lines *jsontext.Decoder) (first header, err error) {
-	switch err = json.UnmarshalDecode(lines, &first); {
+	err = json.UnmarshalDecode(lines, &first)
+	switch {
 	case errors.Is(err, io.EOF):
 		err = errors.New("the input is empty; expected the output of osb-proxy instances export")
 	case err != nil || first.Format != exportFormat:
@@ -107,11 +109,13 @@ func ReadBackup(r io.Reader) (*Backup, error) {
 			trailer
 		}
 		err := json.UnmarshalDecode(lines, &line)
-		switch n := len(backup.Entries); {
+		n := len(backup.Entries)
+		switch {
 		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 			return nil, fmt.Errorf("the export is cut short after %d records", n)
 		case err == nil && line.Records != nil:
-			if _, err := lines.ReadToken(); *line.Records != n || !errors.Is(err, io.EOF) {
+			_, err := lines.ReadToken()
+			if *line.Records != n || !errors.Is(err, io.EOF) {
 				return nil, fmt.Errorf("the export should end after %d records, but does not; import one unedited export at a time", *line.Records)
 			}
 			return backup, nil

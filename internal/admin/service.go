@@ -60,6 +60,8 @@ type Entry struct {
 // Adoption is what a platform knows about an instance.
 type Adoption struct {
 	store.Key
+	// Name is what users call the instance, if that is known.
+	Name string `json:"name,omitzero"`
 	record.Claim
 }
 
@@ -144,12 +146,14 @@ func (s Service) get(ctx context.Context, keys []store.Key) (Response, error) {
 
 // edit applies one edit for each of n records, and notes which of them changed.
 func (s Service) edit(ctx context.Context, n int, dryRun bool, each func(i int, result *Result) store.Change) (Response, error) {
-	results, changes := make([]Result, n), make([]store.Change, n)
+	results := make([]Result, n)
+	changes := make([]store.Change, n)
 	for i := range changes {
 		change := each(i, &results[i])
 		changes[i] = store.Change{Key: change.Key, Edit: func(old *record.Record) *record.Record {
 			next := change.Edit(old)
-			if results[i].Changed = next != old; dryRun {
+			results[i].Changed = next != old
+			if dryRun {
 				return old
 			}
 			return next
@@ -174,9 +178,10 @@ func (s Service) adopt(ctx context.Context, r Request) (Response, error) {
 		state := a.State(s.Store.Key().For(a.Instance))
 		return store.Change{Key: a.Key, Edit: func(old *record.Record) *record.Record {
 			if !r.Overwrite {
-				result.Kept, result.Pending = disagreements(old.Known(), state), !old.Settled()
+				result.Kept = disagreements(old.Known(), state)
+				result.Pending = !old.Settled()
 			}
-			return old.Adopt(record.Identity{Service: a.Service}, state, r.Overwrite, now)
+			return old.Adopt(record.Identity{Service: a.Service, Name: a.Name}, state, r.Overwrite, now)
 		}}
 	})
 }
@@ -188,7 +193,9 @@ func disagreements(known, offered record.State) []string {
 	}
 	for _, v := range offered.Parameters.Values {
 		old := known.Parameters.Find(v.Name)
-		if v.HasFingerprint() && (old == nil && known.Parameters.Complete || old != nil && old.Certainty == record.Proven && old.Fingerprint != v.Fingerprint) {
+		provenAbsent := old == nil && known.Parameters.Complete
+		provenOther := old != nil && old.Certainty == record.Proven && old.Fingerprint != v.Fingerprint
+		if v.HasFingerprint() && (provenAbsent || provenOther) {
 			names = append(names, v.Name)
 		}
 	}
@@ -207,7 +214,8 @@ func (s Service) restore(ctx context.Context, r Request) (Response, error) {
 	})
 	var histories []store.Entry
 	for i, result := range response.Results {
-		if entry := (store.Entry{Key: r.Import[i].Key}); result.Changed && (r.Overwrite || len(r.Import[i].History) > 0) {
+		if result.Changed && (r.Overwrite || len(r.Import[i].History) > 0) {
+			entry := store.Entry{Key: r.Import[i].Key}
 			for _, line := range r.Import[i].History {
 				_ = line.Compact() // It has been parsed.
 				entry.History = append(entry.History, line)

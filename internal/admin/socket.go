@@ -25,7 +25,7 @@ const socketName = "control.sock"
 func (s Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var request Request
 	// The decoder's message could quote a parameter value.
-	if json.UnmarshalRead(r.Body, &request, json.RejectUnknownMembers(true)) != nil {
+	if err := json.UnmarshalRead(r.Body, &request, json.RejectUnknownMembers(true)); err != nil {
 		http.Error(w, "the running proxy does not understand the request; use the same version for both", http.StatusBadRequest)
 		return
 	}
@@ -87,7 +87,8 @@ func Listen(ctx context.Context, dir string) (listener net.Listener, err error) 
 		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) { // Left by a proxy that was killed.
 			return err
 		}
-		if listener, err = new(net.ListenConfig).Listen(ctx, "unix", path); err != nil {
+		listener, err = new(net.ListenConfig).Listen(ctx, "unix", path)
+		if err != nil {
 			return err
 		}
 		return os.Chmod(path, 0o600)
@@ -107,7 +108,7 @@ func Connect(ctx context.Context, o store.Options) (Records, error) {
 
 // Exists reports whether there are records to connect to without creating a store.
 func Exists(ctx context.Context, o store.Options) bool {
-	return !o.IsNew(ctx) || o.PostgresURL == "" && answers(ctx, o.DataDir)
+	return !o.IsNew(ctx) || (o.PostgresURL == "" && answers(ctx, o.DataDir))
 }
 
 type remote struct{ client *http.Client }
