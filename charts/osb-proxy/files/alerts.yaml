@@ -62,3 +62,23 @@ groups:
         annotations:
           summary: An update for {{ $labels.broker }} changed a provision-only parameter and was refused.
           runbook: docs/runbook.md#osbproxyupdatesrefused
+      - alert: OsbProxyUpdatesUnverified
+        expr: sum by (broker) (increase(osb_proxy_unverified_updates_total{job="osb-proxy", mode="enforce"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: An update for {{ $labels.broker }} failed, and a provision-only value in it could not be checked.
+          runbook: docs/runbook.md#osbproxyupdatesunverified
+      - alert: OsbProxyRegistrationDetached
+        expr: max by (broker) (osb_proxy_registration_detached{job="osb-proxy"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The registration of {{ $labels.broker }} does not lead to osb-proxy.
+          runbook: docs/runbook.md#osbproxyregistrationdetached
+      - alert: OsbProxyClusterUnreadable
+        expr: max(osb_proxy_cluster_unreadable{job="osb-proxy"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: osb-proxy cannot read ServiceInstances, so older instances have no proof.
+          runbook: docs/runbook.md#osbproxyclusterunreadable

@@ -167,3 +167,63 @@ tests:
       - alertname: OsbProxyUpdatesRefused
         eval_time: 10m
         exp_alerts: []
+  - name: OsbProxyUpdatesUnverified fires
+    interval: 1m
+    input_series:
+      - {series: 'osb_proxy_unverified_updates_total{job="osb-proxy", broker="azure", mode="enforce"}', values: 0x5 1x15}
+    alert_rule_test:
+      - alertname: OsbProxyUpdatesUnverified
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, broker: azure}
+            exp_annotations:
+              summary: An update for azure failed, and a provision-only value in it could not be checked.
+              runbook: docs/runbook.md#osbproxyupdatesunverified
+  - name: OsbProxyUpdatesUnverified is quiet when only observing
+    interval: 1m
+    input_series:
+      - {series: 'osb_proxy_unverified_updates_total{job="osb-proxy", broker="azure", mode="observe"}', values: 0x5 1x15}
+    alert_rule_test:
+      - alertname: OsbProxyUpdatesUnverified
+        eval_time: 20m
+        exp_alerts: []
+  - name: OsbProxyRegistrationDetached fires
+    interval: 1m
+    input_series:
+      - {series: 'osb_proxy_registration_detached{job="osb-proxy", broker="azure"}', values: 0x5 1x15}
+    alert_rule_test:
+      - alertname: OsbProxyRegistrationDetached
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, broker: azure}
+            exp_annotations:
+              summary: The registration of azure does not lead to osb-proxy.
+              runbook: docs/runbook.md#osbproxyregistrationdetached
+  - name: OsbProxyRegistrationDetached is quiet when it is attached again at once
+    interval: 1m
+    input_series:
+      - {series: 'osb_proxy_registration_detached{job="osb-proxy", broker="azure"}', values: 0x17 1x1 0x2}
+    alert_rule_test:
+      - alertname: OsbProxyRegistrationDetached
+        eval_time: 20m
+        exp_alerts: []
+  - name: OsbProxyClusterUnreadable fires
+    interval: 1m
+    input_series:
+      - {series: 'osb_proxy_cluster_unreadable{job="osb-proxy"}', values: 0x5 1x15}
+    alert_rule_test:
+      - alertname: OsbProxyClusterUnreadable
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: osb-proxy cannot read ServiceInstances, so older instances have no proof.
+              runbook: docs/runbook.md#osbproxyclusterunreadable
+  - name: OsbProxyClusterUnreadable is quiet through a short outage
+    interval: 1m
+    input_series:
+      - {series: 'osb_proxy_cluster_unreadable{job="osb-proxy"}', values: 0x15 1x5}
+    alert_rule_test:
+      - alertname: OsbProxyClusterUnreadable
+        eval_time: 20m
+        exp_alerts: []
