@@ -1,7 +1,6 @@
 package deploy
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -36,6 +35,8 @@ func TestUnsafeValuesFailAtRenderTime(t *testing.T) {
 		"brokers.a.url=broker.svc":                          "not an http or https URL",
 		broker + "brokers.a.mount=/v2":                      "must be a path",
 		broker + "brokers.a.tls.ca_file=/secrets/ca/ca.crt": "list the Secret",
+		broker + "brokers.a.retry.window=301s":              "at most 5m",
+		broker + "cluster.enabled=yes":                      "enabled",
 		broker + "replicas=2":                               "replicas",
 	} {
 		output, err := exec.Command(rig.Program(t, "helm"), "template", filepath.Join(rig.Root(), chart), "--set", set).CombinedOutput()
@@ -45,70 +46,37 @@ func TestUnsafeValuesFailAtRenderTime(t *testing.T) {
 	}
 }
 
-type podSpec struct {
-	Containers []struct {
-		Args         []string
-		Env          []struct{ Name, Value string }
-		VolumeMounts []struct{ Name, MountPath string }
+func TestTheClusterIsLeftAloneWithoutServiceCatalog(t *testing.T) {
+	render := func(more ...string) string {
+		return rig.Run(t, rig.Root(), rig.Program(t, "helm"), append([]string{"template", chart, "--set", "brokers.a.url=https://a"}, more...)...)
 	}
-	Volumes []struct {
-		Name      string
-		ConfigMap *struct{ Name string }
-		Secret    *struct{ SecretName string }
-	}
-}
-
-// command does a kubelet's part: it writes a pod's volumes under root, and moves its paths there.
-// more is further pairs of old and new text.
-func (c *cluster) command(binary, root string, pod podSpec, more ...string) *exec.Cmd {
-	container, paths := pod.Containers[0], map[string]string{}
-	for _, mount := range container.VolumeMounts {
-		paths[mount.Name] = filepath.Join(root, mount.MountPath)
-		more = append(more, mount.MountPath, paths[mount.Name])
-	}
-	relocate := strings.NewReplacer(more...).Replace
-	for _, volume := range pod.Volumes {
-		if volume.ConfigMap != nil {
-			for name, text := range get[struct{ Data map[string]string }](c, "-n osb configmap "+volume.ConfigMap.Name).Data {
-				rig.Write(c.t, paths[volume.Name], name, relocate(text))
-			}
-		} else if volume.Secret != nil {
-			for name, data := range get[struct{ Data map[string][]byte }](c, "-n osb secret "+volume.Secret.SecretName).Data {
-				rig.Write(c.t, paths[volume.Name], name, string(data))
+	const served = "--api-versions=servicecatalog.k8s.io/v1beta1"
+	for _, manifests := range []string{render(), render(served, "--set", "cluster.enabled=false")} {
+		for _, part := range []string{"ClusterRole", "WebhookConfiguration", "--in-cluster", "automountServiceAccountToken: true"} {
+			if strings.Contains(manifests, part) {
+				t.Errorf("the manifests have %s", part)
 			}
 		}
 	}
-	cmd := exec.Command(binary)
-	cmd.Dir = root
-	for _, arg := range container.Args {
-		cmd.Args = append(cmd.Args, relocate(arg))
-	}
-	for _, variable := range container.Env {
-		cmd.Env = append(cmd.Env, variable.Name+"="+relocate(variable.Value))
-	}
-	return cmd
+	// Such a rendering makes a new certificate each time, so attach must not be led to it.
+	rig.Contains(t, render(served), "--in-cluster", `\"url\":\"http://`)
 }
 
-// install installs or upgrades the release, runs its pod and its test pod, and returns the proxy and the notes.
-func (c *cluster) install(binary, root, flags string) (*rig.Serving, string) {
+// install installs or upgrades the release, runs its pod and its test pod, and returns the pod and the notes.
+func (c *cluster) install(binary, root, flags string) (*pod, string) {
 	c.t.Helper()
 	notes := c.sh("helm upgrade --install osb-proxy " + chart + " -n osb " + flags)
-	raw := get[struct {
-		Spec struct {
-			Template struct{ Spec json.RawMessage }
-		}
-	}](c, "-n osb deployment osb-proxy").Spec.Template.Spec
-	asPod := rig.Write(c.t, root, "pod.json", `{"apiVersion":"v1","kind":"Pod","metadata":{"name":"p"},"spec":`+string(raw)+`}`)
+	raw := c.sh("kubectl get -n osb deployment osb-proxy -o 'jsonpath={.spec.template.spec}'")
+	asPod := rig.Write(c.t, root, "pod.json", `{"apiVersion":"v1","kind":"Pod","metadata":{"name":"p"},"spec":`+raw+`}`)
 	admitted := c.sh("kubectl create -n osb --dry-run=server -f " + asPod + "; helm get hooks -n osb osb-proxy | kubectl apply -f -")
-	if strings.Contains(strings.ToLower(notes+admitted), "warning") {
+	if strings.Contains(notes+admitted, "PodSecurity") {
 		c.t.Errorf("there were warnings:\n%s%s", notes, admitted)
 	}
-	rig.Contains(c.t, string(raw), `"automountServiceAccountToken": false`, `"terminationGracePeriodSeconds": 75`, `"204MiB"`)
+	rig.Contains(c.t, raw, `"terminationGracePeriodSeconds":75`, `"204MiB"`)
 
-	var pod podSpec
-	rig.Must(c.t, json.Unmarshal(raw, &pod))
-	proxy := serve(c.t, c.command(binary, root, pod, "=:8080", "=127.0.0.1:0", "=:8081", "=127.0.0.1:0"))
-	test := c.command(binary, root, get[struct{ Spec podSpec }](c, "-n osb pod osb-proxy-test").Spec, "osb-proxy.osb.svc:8080", strings.TrimPrefix(proxy.URL, "http://"))
+	proxy := c.startPod(binary, root)
+	testPod := get[struct{ Spec podSpec }](c, "-n osb pod osb-proxy-test").Spec
+	test := c.command(binary, root, testPod, "osb-proxy.osb.svc:8080", strings.TrimPrefix(proxy.URL, "http://"))
 	if output, err := test.CombinedOutput(); err != nil || !strings.Contains(string(output), "azure: reachable") {
 		c.t.Errorf("the test pod: %v: %s", err, output)
 	}
@@ -117,34 +85,41 @@ func (c *cluster) install(binary, root, flags string) (*rig.Serving, string) {
 }
 
 func TestInstallUpgradeAndUninstall(t *testing.T) {
-	c, binary := startCluster(t), build(t)
-	c.sh(`kubectl create namespace osb
-		kubectl label namespace osb pod-security.kubernetes.io/enforce=restricted pod-security.kubernetes.io/warn=restricted`)
-	rig.Contains(t, c.sh("kubectl run -n osb lax --image=x --dry-run=server || true"), "violates PodSecurity")
+	binary := build(t)
+	t.Run("newest", func(t *testing.T) {
+		c := startCluster(t)
+		c.sh(`kubectl create namespace osb
+			kubectl label namespace osb pod-security.kubernetes.io/enforce=restricted pod-security.kubernetes.io/warn=restricted`)
+		c.fails("kubectl run -n osb lax --image=x --dry-run=server", "violates PodSecurity")
+		installUpgradeAndUninstall(t, c, binary)
+	})
+	t.Run("oldest", func(t *testing.T) {
+		c := startClusterOn(t, "kube-apiserver-1.20")
+		c.sh("kubectl create namespace osb")
+		installUpgradeAndUninstall(t, c, binary)
+	})
+}
+
+func installUpgradeAndUninstall(t *testing.T, c *cluster, binary string) {
+	t.Helper()
 	_, brokerURL := startBroker(t)
 	registeredURL := func(what string) string { return c.sh("kubectl get -o 'jsonpath={.spec.url}' " + what) }
+	kept := func() string {
+		return c.sh("kubectl get -n osb pvc/osb-proxy secret/osb-proxy-certificate -o 'jsonpath={.items[*].metadata.uid} {.items[1].data}'")
+	}
 
-	// The default values, in front of a broker that is already registered.
-	volume, flags := t.TempDir(), "--set brokers.azure.url="+brokerURL
-	c.sh(`echo '{"apiVersion":"servicecatalog.k8s.io/v1beta1","kind":"ClusterServiceBroker","metadata":{"name":"azure"},"spec":{}}' | kubectl create -f -`)
+	// The default values. The records and the certificate outlive the release.
+	volume := t.TempDir()
+	flags := "--set brokers.azure.url=" + brokerURL
 	proxy, notes := c.install(binary, volume, flags)
+	rig.Contains(t, notes, "osb-proxy attach azure -n osb", "osb-proxy detach azure")
 	mainJob(t, rig.Platform{URL: proxy.URL + "/azure"}, "db")
 	proxy.Stop(os.Kill)
-	patches := regexp.MustCompile(`kubectl patch .*`).FindAllString(notes, -1)
-	for i, want := range []string{"http://osb-proxy.osb.svc:8080/azure", brokerURL} {
-		if c.sh(patches[i]); registeredURL("clusterservicebroker azure") != want {
-			t.Errorf("%s did not set %s", patches[i], want)
-		}
-	}
-	claim := func() string { return c.sh("kubectl get -n osb pvc osb-proxy -o 'jsonpath={.metadata.uid}'") }
-	first := claim()
+	first := kept()
 	c.sh("helm uninstall -n osb osb-proxy")
 	proxy, _ = c.install(binary, volume, flags)
 	moved := rig.Platform{URL: proxy.URL + "/azure", Offering: sim.Azure}.Update("db", rig.Parameters("location", "westus"))
-	if rig.Contains(t, moved.Body+proxy.Log.String(), "ProvisionOnlyParameterChanged"); claim() != first {
-		t.Error("the volume was replaced")
-	}
-	c.sh("kubectl delete clusterservicebroker azure")
+	rig.Contains(t, moved.Body, "ProvisionOnlyParameterChanged")
 
 	// An upgrade to the replicated values, which register the brokers.
 	database, err := rig.StartPostgres(t).NewDatabase()
@@ -154,13 +129,32 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 		kubectl create secret generic -n osb logins --from-literal=token=a-token --from-literal=password=%s
 		kubectl create secret generic -n osb serving --from-file=tls.crt=%s --from-file=ca.crt=%[3]s --from-file=tls.key=%s`,
 		database, sim.Password, certificate.CertFile, certificate.KeyFile))
-	proxy, _ = c.install(binary, t.TempDir(), "-f "+chart+"/ci/replicated-values.yaml "+flags+" --set brokers.aws.url="+brokerURL)
+	proxy, notes = c.install(binary, t.TempDir(), "-f "+chart+"/ci/replicated-values.yaml "+flags+" --set brokers.aws.url="+brokerURL)
 	secure := rig.Platform{URL: strings.Replace(proxy.URL, "http", "https", 1) + "/azure", Client: certificate.Client()}
 	mainJob(t, secure.As("Bearer a-token"), "other")
 	rig.Contains(t, c.sh("kubectl get -n osb pdb,networkpolicy,servicemonitor,prometheusrule,configmap -o name"),
 		"poddisruptionbudget", "networkpolicy", "servicemonitor", "prometheusrule", "osb-proxy-dashboard")
+	rig.Contains(t, proxy.Log.String(), `points at the proxy","broker":"aws","registration":"osb/aws"`)
 
 	c.sh("helm uninstall -n osb osb-proxy")
-	rig.Contains(t, registeredURL("clusterservicebroker azure")+" "+registeredURL("-n osb servicebroker aws")+" "+claim(),
-		"https://osb-proxy.osb.svc:8080/azure https://osb-proxy.osb.svc:8080/csb "+first)
+	rig.Contains(t, registeredURL("clusterservicebroker azure"), "https://osb-proxy.osb.svc:8080/azure")
+	rig.Contains(t, registeredURL("-n osb servicebroker aws"), "https://osb-proxy.osb.svc:8080/csb")
+	c.sh(strings.Join(regexp.MustCompile(`kubectl patch .*`).FindAllString(notes, -1), "\n"))
+	rig.Contains(t, registeredURL("clusterservicebroker azure")+" "+registeredURL("-n osb servicebroker aws"), brokerURL+" "+brokerURL)
+	if kept() != first {
+		t.Error("the volume or the certificate was replaced")
+	}
+}
+
+// With --reuse-values, an upgrade gets none of the defaults that the chart has gained since.
+func TestUpgradeWithTheFirstReleasesValues(t *testing.T) {
+	c := startCluster(t)
+	first := t.TempDir()
+	c.sh(fmt.Sprintf(`cp %s/Chart.yaml %s; cp %[3]svalues.yaml %[2]s`, chart, first, released))
+	_, brokerURL := startBroker(t)
+	c.sh("helm install osb-proxy " + first + " -n osb --create-namespace --set networkPolicy.enabled=true --set brokers.azure.url=" + brokerURL)
+
+	proxy, _ := c.install(build(t), t.TempDir(), "--reuse-values")
+	mainJob(t, rig.Platform{URL: proxy.URL + "/azure"}, "db") // Still plain HTTP, as its registration has it.
+	rig.Contains(t, proxy.Log.String(), `"cluster":true`, `"webhook_listen"`, `"tls_listen"`)
 }

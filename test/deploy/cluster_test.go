@@ -15,13 +15,18 @@ import (
 	"osb-proxy/test/sim"
 )
 
-// cluster is an API server on loopback. It has no nodes, so it admits pods but runs none.
+// cluster is an API server on loopback that enforces RBAC. It has no nodes, so it admits pods but runs none.
 type cluster struct {
-	t   *testing.T
+	t   testing.TB
 	env []string
+
+	server *rig.Process
+	// api calls the API server as its administrator.
+	api    rig.Platform
+	caFile string
 }
 
-func background(t *testing.T, program string, args ...string) *rig.Process {
+func background(t testing.TB, program string, args ...string) *rig.Process {
 	t.Helper()
 	p, err := rig.Start(exec.Command(rig.Program(t, program), args...))
 	rig.Must(t, err)
@@ -29,17 +34,24 @@ func background(t *testing.T, program string, args ...string) *rig.Process {
 	return p
 }
 
-func startCluster(t *testing.T) *cluster {
+func startCluster(t testing.TB) *cluster {
 	t.Helper()
-	for _, program := range []string{"etcd", "kube-apiserver", "kubectl", "helm", "bash"} {
+	return startClusterOn(t, "kube-apiserver")
+}
+
+func startClusterOn(t testing.TB, apiServer string) *cluster {
+	t.Helper()
+	for _, program := range []string{"etcd", apiServer, "kubectl", "helm", "bash"} {
 		rig.Program(t, program)
 	}
-	dir, port := t.TempDir(), rig.FreePort()
-	etcd, peer := "http://127.0.0.1:"+rig.FreePort(), "http://127.0.0.1:"+rig.FreePort()
+	dir := t.TempDir()
+	port := rig.FreePort()
+	etcd := "http://127.0.0.1:" + rig.FreePort()
+	peer := "http://127.0.0.1:" + rig.FreePort()
 	background(t, "etcd", "--data-dir", filepath.Join(dir, "etcd"), "--unsafe-no-fsync", "--listen-client-urls", etcd, "--advertise-client-urls", etcd,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
 	certificate := rig.NewCertificate(t, dir, "apiserver")
-	server := background(t, "kube-apiserver", "--etcd-servers", etcd, "--bind-address", "127.0.0.1", "--secure-port", port,
+	server := background(t, apiServer, "--authorization-mode", "RBAC", "--etcd-servers", etcd, "--bind-address", "127.0.0.1", "--secure-port", port,
 		"--advertise-address", "127.0.0.1", "--endpoint-reconciler-type", "none", "--service-cluster-ip-range", "10.0.0.0/24",
 		"--tls-cert-file", certificate.CertFile, "--tls-private-key-file", certificate.KeyFile, "--cert-dir", dir,
 		"--token-auth-file", rig.Write(t, dir, "tokens", "test-token,admin,1,system:masters\n"),
@@ -52,24 +64,53 @@ func startCluster(t *testing.T) *cluster {
 	if server.Ended() {
 		t.Fatal(server.Log)
 	}
-	config := rig.Write(t, dir, "kubeconfig", fmt.Sprintf(`{"apiVersion":"v1","kind":"Config","current-context":"c",
-		"clusters":[{"name":"c","cluster":{"server":%q,"certificate-authority":%q}}],"users":[{"name":"u","user":{"token":"test-token"}}],
-		"contexts":[{"name":"c","context":{"cluster":"c","user":"u"}}]}`, api.URL, certificate.CertFile))
-	c := &cluster{t, append(os.Environ(), "KUBECONFIG="+config, "KUBECACHEDIR="+dir, "HELM_CACHE_HOME="+dir, "HELM_CONFIG_HOME="+dir)}
+	c := &cluster{t: t, server: server, api: api, caFile: certificate.CertFile}
+	c.env = append(os.Environ(), "KUBECONFIG="+c.kubeconfig("test-token"), "KUBECACHEDIR="+dir, "HELM_CACHE_HOME="+dir, "HELM_CONFIG_HOME="+dir)
 	c.sh("kubectl apply -f test/deploy/testdata/crds.yaml && kubectl wait --for condition=established crd --all")
 	return c
 }
 
-// sh runs a script at the top of the checkout, and returns all that it printed.
+// in returns the cluster for use in a subtest.
+func (c *cluster) in(t testing.TB) *cluster {
+	same := *c
+	same.t = t
+	return &same
+}
+
+// kubeconfig writes a file that signs in with a token.
+func (c *cluster) kubeconfig(token string) string {
+	return rig.Write(c.t, c.t.TempDir(), "kubeconfig", fmt.Sprintf(`{"apiVersion":"v1","kind":"Config","current-context":"c",
+		"clusters":[{"name":"c","cluster":{"server":%q,"certificate-authority":%q}}],"users":[{"name":"u","user":{"token":%q}}],
+		"contexts":[{"name":"c","context":{"cluster":"c","user":"u"}}]}`, c.api.URL, c.caFile, token))
+}
+
+// try runs a script at the top of the checkout, and returns all that it printed.
+func (c *cluster) try(script string) (string, error) {
+	cmd := exec.CommandContext(c.t.Context(), "bash", "-eo", "pipefail", "-c", script)
+	cmd.Dir = rig.Root()
+	cmd.Env = c.env
+	output, err := cmd.CombinedOutput()
+	return string(output), err
+}
+
+// sh is try for a script that must succeed.
 func (c *cluster) sh(script string) string {
 	c.t.Helper()
-	cmd := exec.CommandContext(c.t.Context(), "bash", "-eo", "pipefail", "-c", script)
-	cmd.Dir, cmd.Env = rig.Root(), c.env
-	output, err := cmd.CombinedOutput()
+	output, err := c.try(script)
 	if err != nil {
 		c.t.Fatalf("%s: %v\n%s", script, err, output)
 	}
-	return string(output)
+	return output
+}
+
+// fails is try for a script that must fail, saying each of these things.
+func (c *cluster) fails(script string, parts ...string) {
+	c.t.Helper()
+	output, err := c.try(script)
+	if err == nil {
+		c.t.Errorf("%s succeeded: %s", script, output)
+	}
+	rig.Contains(c.t, output, parts...)
 }
 
 func get[T any](c *cluster, what string) (object T) {
@@ -78,14 +119,14 @@ func get[T any](c *cluster, what string) (object T) {
 	return object
 }
 
-func build(t *testing.T) string {
+func build(t testing.TB) string {
 	t.Helper()
 	dir := t.TempDir()
 	rig.Run(t, rig.Root(), "go", "build", "-o", dir, "./cmd/osb-proxy")
 	return filepath.Join(dir, "osb-proxy")
 }
 
-func serve(t *testing.T, cmd *exec.Cmd) *rig.Serving {
+func serve(t testing.TB, cmd *exec.Cmd) *rig.Serving {
 	t.Helper()
 	proxy, err := rig.Serve(cmd)
 	rig.Must(t, err)
@@ -93,7 +134,7 @@ func serve(t *testing.T, cmd *exec.Cmd) *rig.Serving {
 	return proxy
 }
 
-func startBroker(t *testing.T) (*sim.Broker, string) {
+func startBroker(t testing.TB) (*sim.Broker, string) {
 	t.Helper()
 	broker := sim.NewOSBA(sim.AzureCatalog)
 	server := httptest.NewServer(broker)

@@ -27,6 +27,54 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: clusterserviceclasses.servicecatalog.k8s.io
+  annotations: {api-approved.kubernetes.io: "unapproved, a stand-in for tests"}
+spec:
+  group: servicecatalog.k8s.io
+  scope: Cluster
+  names: {kind: ClusterServiceClass, plural: clusterserviceclasses}
+  versions:
+    - {name: v1beta1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterserviceplans.servicecatalog.k8s.io
+  annotations: {api-approved.kubernetes.io: "unapproved, a stand-in for tests"}
+spec:
+  group: servicecatalog.k8s.io
+  scope: Cluster
+  names: {kind: ClusterServicePlan, plural: clusterserviceplans}
+  versions:
+    - {name: v1beta1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: serviceclasses.servicecatalog.k8s.io
+  annotations: {api-approved.kubernetes.io: "unapproved, a stand-in for tests"}
+spec:
+  group: servicecatalog.k8s.io
+  scope: Namespaced
+  names: {kind: ServiceClass, plural: serviceclasses}
+  versions:
+    - {name: v1beta1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: serviceplans.servicecatalog.k8s.io
+  annotations: {api-approved.kubernetes.io: "unapproved, a stand-in for tests"}
+spec:
+  group: servicecatalog.k8s.io
+  scope: Namespaced
+  names: {kind: ServicePlan, plural: serviceplans}
+  versions:
+    - {name: v1beta1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: serviceinstances.servicecatalog.k8s.io
   annotations: {api-approved.kubernetes.io: "unapproved, a stand-in for tests"}
 spec:
