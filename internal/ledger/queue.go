@@ -39,7 +39,7 @@ func (b *backlog) applyTo(stored *record.Record) *record.Record {
 	for _, e := range b.edits {
 		next = e(next)
 	}
-	// Another replica has written since. Either may know better, so only what both agree on stands.
+	// Another replica has written since, as far as the clocks agree. Either may know better, so only what both agree on stands.
 	if stored != nil && next != stored && stored.Updated.After(b.since) {
 		if next == nil {
 			return stored
