@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v2"
+	"sigs.k8s.io/yaml"
 
 	"osb-proxy/test/gen"
 	"osb-proxy/test/rig"
@@ -42,37 +42,63 @@ func (b *bench) instanceList(n int) {
 	b.write("list.yaml", "apiVersion: v1\nitems:\n"+list(string(must(yaml.Marshal([]any{item}))), "")+"kind: List\n")
 }
 
+const firstID = "00000000-5a41-4a0b-9d53-0d5e6f1c8a21"
+
+// timedCommands run in this order, on what the earlier ones have left. The table shows only line.
+var timedCommands = []struct{ line, rest string }{
+	{"adopt list.json", ""},
+	{"adopt list.yaml", "--data-dir other"},
+	{"recover list.json", ""},
+	{"recover list.json --catalog catalog.json", ""},
+	{"explain --catalog catalog.json list.json list.json", ""},
+	{"instances list", ""},
+	{"instances show", firstID},
+	{"instances export backup", ""},
+	{"instances import backup", "--data-dir restored --key-file data/fingerprint.key"},
+	{"instances forget", firstID},
+	{"plans plans.json", ""},
+	{"check --config brokers", ""},
+}
+
 // commands times each command on small and large input, on both cores.
 func (b *bench) commands() {
-	commands := []string{
-		"adopt list.json", "adopt list.yaml --data-dir other", "recover list.json", "recover list.json --catalog catalog.json",
-		"explain --catalog catalog.json list.json list.json", "instances list", "instances show 00000000-5a41-4a0b-9d53-0d5e6f1c8a21",
-		"instances export backup", "instances import backup --data-dir restored --key-file data/fingerprint.key",
-		"instances forget 00000000-5a41-4a0b-9d53-0d5e6f1c8a21", "plans plans.json", "check --config brokers",
+	rows := make([][]string, len(timedCommands))
+	for i, command := range timedCommands {
+		rows[i] = []string{"`" + command.line + "`"}
 	}
-	cells := make([][]string, len(commands))
 	for _, n := range []int{10, 10_000, 100_000} {
-		for _, name := range []string{"data", "other", "restored"} {
-			check(os.RemoveAll(filepath.Join(b.dir, name)))
-		}
-		b.instanceList(n)
-		b.write("plans.json", catalogOf(40*n))
-		for i := range max(1, n/100) {
-			b.write(fmt.Sprintf("brokers/%d.yaml", i), fmt.Sprintf("name: b%d\nmount: /b%[1]d\nurl: %s\n", i, b.brokerURL()))
-		}
-		for i, command := range commands {
-			// GNU time, because a child's own rusage includes the memory of the process that forked it.
-			cmd := exec.Command("taskset", append([]string{"-c", "0,1", "time", "-f", "%M", "-o", "peak", b.binary}, strings.Fields(command)...)...)
-			cmd.Dir, cmd.Stderr = b.dir, os.Stderr
-			took := timed(func() { check(cmd.Run()) })
-			peak := must(strconv.ParseFloat(strings.TrimSpace(string(must(os.ReadFile(filepath.Join(b.dir, "peak"))))), 64))
-			cells[i] = append(cells[i], fmt.Sprintf("%.2f s, %s", took.Seconds(), mb(peak*1024)))
+		b.commandInput(n)
+		for i, command := range timedCommands {
+			rows[i] = append(rows[i], b.timeCommand(command.line+" "+command.rest))
 		}
 	}
 	fmt.Print("For each instance, plans reads 40 bytes of catalog, and check a hundredth of a broker file.\n\n")
 	header("Command", "10 instances", "10,000", "100,000")
-	for i, command := range commands {
-		name, _, _ := strings.Cut(strings.TrimSuffix(command, " 00000000-5a41-4a0b-9d53-0d5e6f1c8a21"), " --data-dir")
-		row(append([]string{"`" + name + "`"}, cells[i]...)...)
+	for _, cells := range rows {
+		row(cells...)
 	}
+}
+
+// commandInput writes the input for n instances, and removes the stores of an earlier round.
+func (b *bench) commandInput(n int) {
+	for _, name := range []string{"data", "other", "restored"} {
+		check(os.RemoveAll(filepath.Join(b.dir, name)))
+	}
+	b.instanceList(n)
+	b.write("plans.json", catalogOf(40*n))
+	for i := range max(1, n/100) {
+		b.write(fmt.Sprintf("brokers/%d.yaml", i), fmt.Sprintf("name: b%d\nmount: /b%[1]d\nurl: %s\n", i, b.brokerURL()))
+	}
+}
+
+// timeCommand uses GNU time, because a child's own rusage includes the memory of the process that forked it.
+func (b *bench) timeCommand(line string) string {
+	args := append([]string{"-c", "0,1", "time", "-f", "%M", "-o", "peak", b.binary}, strings.Fields(line)...)
+	cmd := exec.Command("taskset", args...)
+	cmd.Dir = b.dir
+	cmd.Stderr = os.Stderr
+	took := timed(func() { check(cmd.Run()) })
+	peak := strings.TrimSpace(string(must(os.ReadFile(filepath.Join(b.dir, "peak")))))
+	kilobytes := must(strconv.ParseFloat(peak, 64))
+	return fmt.Sprintf("%.2f s, %s", took.Seconds(), mb(kilobytes*1024))
 }
