@@ -24,7 +24,7 @@ type recovery struct {
 	Checked      int                         `json:"checked"`
 	OtherObjects int                         `json:"other_objects"`
 	Instances    []*servicecatalog.Diagnosis `json:"instances"`
-	// Warnings says what could not be read from the cluster.
+	// Warnings says what could not be read.
 	Warnings []string `json:"warnings,omitempty"`
 	// Retries has the outcomes of --apply.
 	Retries []servicecatalog.Retried `json:"retries,omitzero"`
@@ -80,6 +80,9 @@ func (f *recoverFlags) run(cmd *cobra.Command, args []string) error {
 		var reader servicecatalog.Reader
 		err = from.readFile(args[0], &reader, visit)
 		result.OtherObjects = reader.Others
+		if len(result.Instances) > 0 && !f.hasCatalog() && from.cluster == nil {
+			result.Warnings = append(result.Warnings, "no edit was checked against a schema; pass --catalog, or leave out the file to read the cluster")
+		}
 	}
 	if err != nil {
 		return err

@@ -149,7 +149,7 @@ func (e examination) retryingUpdate() Diagnosis {
 	const nextRetry = "Service Catalog retries by itself, at least every 20 minutes, and the spec is locked until then."
 	d := Diagnosis{RetryFixes: Unknown, Advice: seeTheLog + " " + nextRetry}
 	switch status := e.answer.status; {
-	case e.reason == "ErrorPollingLastOperation":
+	case e.afterAccepting:
 		d.Cause = "the broker has accepted the update, but asking for its state fails"
 	case e.dropped:
 		d = e.droppedUpdate()

@@ -141,6 +141,9 @@ func TestDiagnose(t *testing.T) {
 			spec: edited("size: 2"), want: Unknown, command: `[{"op":"add","path":"/spec/parameters/size","value":1}]`, says: "after the broker had accepted",
 			status: "{conditions: [{type: Failed, status: 'True', message: 'Update call failed: Status: 400'}]}",
 		},
+		"a message in no known form": {
+			spec: edited("size: 2"), status: "{conditions: [{type: Failed, status: 'True', message: Oops}]}", want: Unknown, command: retry, says: "not known",
+		},
 		"an instance that failed at OSBA": {spec: edited("size: 2"), status: rejected("InstanceFailedAtBroker", ""), want: No, says: "new instance"},
 		"an edit since the failure":       {spec: edited("size: 2"), status: "{observedGeneration: 2, <<: " + unrecognized("location") + "}", want: Unknown},
 	} {

@@ -41,7 +41,7 @@ func (e examination) failedUpdate() Diagnosis {
 		return e.worthATry("the proxy could not learn the instance's plan", "It needs a record: run osb-proxy adopt first.")
 	case e.reason == "ReconciliationRetryTimeout":
 		return e.worthATry("Service Catalog gave up after its retries ran out", "The broker may be back by now.")
-	case e.answer.status == 0:
+	case e.afterAccepting:
 		return Diagnosis{
 			RetryFixes: Unknown,
 			Cause:      "the update failed after the broker had accepted it",
@@ -49,6 +49,8 @@ func (e examination) failedUpdate() Diagnosis {
 			Advice:     seeTheLog + " " + goBack,
 			Command:    e.instance.revertCommand(),
 		}
+	case e.answer.status == 0:
+		return e.worthATry("not known", "The instance's message does not hold an answer of the broker's; see kubectl describe.")
 	}
 	return e.rejectedUpdate()
 }
@@ -127,7 +129,7 @@ func (e examination) rejectedSecret(names []string, edit explain.Edit) Diagnosis
 	if !edit.Partial || !e.changesInline() {
 		return e.worthATry(cause, "The Secret has changed since the broker last accepted it, and its earlier values are not kept. "+ifChanged)
 	}
-	return e.worthATry(cause, "The Secret was not read, so it may have changed. "+ifChanged)
+	return e.worthATry(cause, "The Secret was not read (see --read-secrets), so it may have changed. "+ifChanged)
 }
 
 // changesInline reports whether the spec's own parameters differ from the accepted ones.

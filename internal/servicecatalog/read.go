@@ -138,7 +138,7 @@ func (r *Reader) object(object jsontext.Value) error {
 	case instance.IsServiceInstance() || unmarked:
 		r.Instances++
 		if mismatch != nil {
-			return mismatch
+			return fmt.Errorf("ServiceInstance %s: %w", instance.Name(), describe(mismatch))
 		}
 		return r.Instance(instance)
 	case instance.Kind == "Secret" && r.Secrets != nil:

@@ -35,6 +35,8 @@ type trouble struct {
 	answer answer
 	// dropped is true if the broker closed the connection without an answer.
 	dropped bool
+	// afterAccepting is true if the broker accepted the update, and then its run or a poll failed.
+	afterAccepting bool
 }
 
 type answer struct {
@@ -82,13 +84,13 @@ func (i *Instance) condition(kind string) Condition {
 var (
 	errorReason = regexp.MustCompile(`^(Error|References|Invalid|DeprovisionBlocked)|Failed$`)
 	// A condition holds the broker's answer only as text, after a phrase of the controller's.
-	answerInMessage = regexp.MustCompile(
-		`(?s)^(?:ServiceBroker [^:]*: )?Status: (\d{3})(?:; ErrorMessage: (.*?))?(?:; Description: (.*?))?(?:; ResponseError: .*)?$`)
+	answerInMessage = regexp.MustCompile(`(?s)Status: (\d{3})(?:; ErrorMessage: (.*?))?(?:; Description: (.*?))?(?:; ResponseError: .*)?$`)
 )
 
 func newTrouble(state State, c Condition) *trouble {
 	t := &trouble{state: state, reason: c.Reason}
-	if parts := answerInMessage.FindStringSubmatch(c.Message); parts != nil {
+	t.afterAccepting = c.Reason == "ErrorPollingLastOperation" || strings.HasPrefix(c.Message, "Update call failed")
+	if parts := answerInMessage.FindStringSubmatch(c.Message); parts != nil && !t.afterAccepting {
 		status, _ := strconv.Atoi(parts[1]) // It is three digits.
 		t.answer = answer{status, parts[2], parts[3]}
 	}
