@@ -68,7 +68,8 @@ func TestTheBinaryFromAClone(t *testing.T) {
 	}
 	dir := t.TempDir()
 	rig.Run(t, dir, rig.Program(t, "git"), "clone", "file://"+rig.Root(), "clone")
-	rig.Run(t, filepath.Join(dir, "clone"), "env", "GOBIN="+dir, "go", "install", "./cmd/osb-proxy")
+	// auto is Go's default, which a machine's GOFLAGS may have changed.
+	rig.Run(t, filepath.Join(dir, "clone"), "env", "GOBIN="+dir, "go", "install", "-buildvcs=auto", "./cmd/osb-proxy")
 	commit := rig.Run(t, filepath.Join(dir, "clone"), "git", "rev-parse", "HEAD")
 	rig.Must(t, os.RemoveAll(filepath.Join(dir, "clone")))
 	rig.Contains(t, rig.Run(t, dir, filepath.Join(dir, "osb-proxy"), "--version"), " "+chartVersion(t)+"+"+commit[:7]+"\n")
