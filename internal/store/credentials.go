@@ -7,7 +7,7 @@ import (
 	"osb-proxy/internal/record"
 )
 
-const settingCredentials = "trusted/" //nolint:gosec // The prefix of a setting's name.
+const settingCredentials = "trusted/"
 
 // Credentials returns the fingerprints of the credentials with which a broker has accepted a write.
 func (s *Store) Credentials(ctx context.Context, broker string) ([]record.Fingerprint, error) {

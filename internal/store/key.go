@@ -51,11 +51,11 @@ func (o Options) readKey() ([]byte, error) {
 	source := "--key-file"
 	if o.KeyFile == "" {
 		source = o.keyPath()
-		_, err := os.Lstat(source)
-		if err != nil && o.PostgresURL != "" {
+		found := exists(source)
+		if !found && o.PostgresURL != "" {
 			return nil, errors.New("PostgreSQL needs a fingerprint key in --key-file or OSB_PROXY_KEY, the same on every replica; " + makeKeyHint)
 		}
-		if err != nil {
+		if !found {
 			return nil, nil
 		}
 	}
@@ -64,6 +64,12 @@ func (o Options) readKey() ([]byte, error) {
 		return nil, fmt.Errorf("cannot read the fingerprint key: %s: %w; check the path and its permissions, or for a new store %s", source, err, makeKeyHint)
 	}
 	return secret, nil
+}
+
+// exists counts a broken link too, so that no new key takes its place.
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }
 
 // ExportKey returns the fingerprint key as a key file holds it.

@@ -51,7 +51,7 @@ func via(t *testing.T, database, address string) string {
 }
 
 func TestPgBouncerInTransactionMode(t *testing.T) {
-	server := startPostgres(t)
+	server := rig.StartPostgres(t)
 	for _, poolSize := range []int{1, 3} {
 		t.Run(fmt.Sprint("pool of ", poolSize), func(t *testing.T) {
 			address := startPgBouncer(t, newDatabase(t, server), poolSize)

@@ -190,14 +190,6 @@ func TestBolt(t *testing.T) {
 	}
 }
 
-func startPostgres(t *testing.T) *rig.Postgres {
-	t.Helper()
-	if testing.Short() {
-		t.Skip("it starts PostgreSQL")
-	}
-	return rig.StartPostgres(t)
-}
-
 func newDatabase(t *testing.T, server *rig.Postgres) string {
 	t.Helper()
 	url, err := server.NewDatabase()
@@ -239,7 +231,7 @@ func runSharedSuite(t *testing.T, emptyDatabase func(*testing.T) string) {
 }
 
 func TestPostgres(t *testing.T) {
-	server := startPostgres(t)
+	server := rig.StartPostgres(t)
 	runSharedSuite(t, func(t *testing.T) string {
 		t.Helper()
 		return newDatabase(t, server)
