@@ -95,7 +95,7 @@ func check(raw []byte, depth int) error {
 	if len(raw) > 0 && plainStringLength(raw) == len(raw) {
 		return nil
 	}
-	defer TakeTurn(raw)()
+	defer LockIfLarge(raw)()
 	switch {
 	case tooDeep(raw, depth):
 		return ErrTooDeep
@@ -107,9 +107,9 @@ func check(raw []byte, depth int) error {
 
 var readingLarge sync.Mutex
 
-// TakeTurn waits, if a value is large, until no other large one is being read strictly. That can take
-// ten times its size, which no request's budget covers. Call done after reading.
-func TakeTurn(raw []byte) (done func()) {
+// LockIfLarge waits, if a value is large, until no other large one is being read strictly. That can take
+// ten times its size, which no request's budget covers.
+func LockIfLarge(raw []byte) (unlock func()) {
 	const large = 256 << 10
 	if len(raw) < large {
 		return func() {}

@@ -37,7 +37,7 @@ func appendCanonical(dst, raw []byte) []byte {
 	if !(osb.Value{Raw: raw}).IsContainer() {
 		return appendScalar(dst, raw)
 	}
-	defer osb.TakeTurn(raw)()
+	defer osb.LockIfLarge(raw)()
 	c, _ := canonicalisers.Get().(*canonicaliser)
 	c.source = *bytes.NewBuffer(raw)
 	c.dec.Reset(&c.source, jsontext.AllowDuplicateNames(true)) // Callers have validated raw.

@@ -1,0 +1,57 @@
+package deploy
+
+import (
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"osb-proxy/internal/record"
+	"osb-proxy/test/rig"
+	"osb-proxy/test/sim"
+)
+
+// sidesOfDiff returns the texts before and after a page's diff block.
+func sidesOfDiff(t *testing.T, page string) (before, after string) {
+	t.Helper()
+	block := regexp.MustCompile("(?s)```diff\n(.*?)```").FindStringSubmatch(read(t, page))[1]
+	for line := range strings.Lines(block) {
+		if line[0] != '+' {
+			before += line[1:]
+		}
+		if line[0] != '-' {
+			after += line[1:]
+		}
+	}
+	return before, after
+}
+
+func TestTheREADMEsFirstScreen(t *testing.T) {
+	broker, brokerURL := startBroker(t)
+	line := pageCommands(t, "README.md")[0]
+	line = strings.NewReplacer("https://osba.example.com", brokerURL, " --listen :8080", "").Replace(line)
+	platform := rig.Platform{URL: newTerminal(t, build(t)).serve(line).URL, Offering: sim.Azure}
+	platform.Provision("db", rig.Parameters("resourceGroup", "shop"))
+
+	before, after := sidesOfDiff(t, "README.md")
+	if a := (rig.Platform{URL: brokerURL}).Do(http.MethodPatch, rig.Path("db"), before); a.Status != http.StatusBadRequest {
+		t.Errorf("directly, the update got %s", a)
+	}
+	broker.Take()
+	if a := platform.Do(http.MethodPatch, rig.Path("db"), before); !a.Succeeded() {
+		t.Errorf("through the proxy, the update got %s", a)
+	}
+	if sent := broker.Take(http.MethodPatch)[0].Body; !record.SameJSON([]byte(sent), []byte(after)) {
+		t.Errorf("the broker got %s", sent)
+	}
+
+	refusal := platform.From("kubernetes").Send("db", rig.Body{Parameters: rig.Parameters("resourceGroup", "shop", "location", "westus")})
+	rig.Contains(t, read(t, "docs/decisions.md"), "```text\n"+refusal.Field("error")+": "+refusal.Field("description")+"\n```")
+}
+
+// The page's own test runs them.
+func TestTheREADMEsCloudFoundryCommandsAreThePages(t *testing.T) {
+	page := slices.DeleteFunc(pageCommands(t, "docs/cloud-foundry.md"), func(line string) bool { return line == "" || line[0] == '#' })
+	rig.Contains(t, read(t, "README.md"), "```sh\n"+strings.Join(page, "\n")+"\n```")
+}
