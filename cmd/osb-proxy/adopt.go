@@ -117,7 +117,11 @@ func (f *adoptFlags) adopt(ctx context.Context, inventory *servicecatalog.Invent
 func (f *adoptFlags) request(broker string, batch []*servicecatalog.Entry) admin.Request {
 	request := admin.Request{DryRun: f.dryRun, Overwrite: f.overwrite}
 	for _, entry := range batch {
-		request.Adopt = append(request.Adopt, admin.Adoption{Key: store.NewKey(broker, entry.InstanceID), Claim: entry.Claim})
+		adoption := admin.Adoption{Key: store.NewKey(broker, entry.InstanceID), Claim: entry.Claim}
+		if entry.Name != entry.InstanceID {
+			adoption.Name = entry.Name
+		}
+		request.Adopt = append(request.Adopt, adoption)
 	}
 	return request
 }
