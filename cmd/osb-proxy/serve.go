@@ -40,7 +40,8 @@ It logs JSON on standard error, reloads on SIGHUP and when a file changes, and d
 			if port := os.Getenv("PORT"); port != "" && !cmd.Flags().Changed("listen") {
 				o.Listen = ":" + port
 			}
-			if o.Store, err = records.options(); err != nil {
+			o.Store, err = records.options()
+			if err != nil {
 				return err
 			}
 			o.NoSocket = o.Store.PostgresURL != "" && !cmd.Flags().Changed("data-dir")
@@ -79,7 +80,8 @@ func serve(ctx context.Context, o server.Options) error {
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
 	signal.Ignore(syscall.SIGPIPE) // Losing the log's reader is no reason to drop requests.
-	o.Reload, o.Log = reload, server.NewLog(os.Stderr)
+	o.Reload = reload
+	o.Log = server.NewLog(os.Stderr)
 	defer func() { _ = o.Log.Sync() }()
 	log.SetOutput(io.Discard) // net/http would quote stray bytes from a broker there.
 

@@ -78,7 +78,8 @@ func (d *dialer) dial(ctx context.Context) (*conn, error) {
 }
 
 func (d *dialer) setUp(ctx context.Context, c *conn) (err error) {
-	if c.raw, err = c.socket.SyscallConn(); err != nil {
+	c.raw, err = c.socket.SyscallConn()
+	if err != nil {
 		return err
 	}
 	if d.proxy != nil {

@@ -53,7 +53,8 @@ type signedIn struct {
 func (s signedIn) Try(ctx context.Context, r Request) (*osb.Answer, error) {
 	for renewed := false; ; renewed = true {
 		var err error
-		if r.Authorization, err = s.login.authorization(ctx); err != nil {
+		r.Authorization, err = s.login.authorization(ctx)
+		if err != nil {
 			return nil, err
 		}
 		answer, err := s.next.Try(ctx, r)

@@ -90,9 +90,11 @@ func TestTheRetryLoop(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			seen := ""
 			s := newSession(NewClient(transportFunc(func(r Request) (*osb.Answer, error) {
-				steps, letter := c.tries, "x"
+				steps := c.tries
+				letter := "x"
 				if strings.HasSuffix(r.Path, "last_operation") {
-					steps, letter = c.polls, "l"
+					steps = c.polls
+					letter = "l"
 				}
 				step := steps[min(strings.Count(seen, letter), len(steps)-1)]
 				seen += letter

@@ -191,7 +191,8 @@ var parsing sync.Mutex
 func (c *Cache) read(into *Copy, answer *osb.Answer, sum uint64) Result {
 	for _, other := range c.found.Values() {
 		if other.sum == sum {
-			into.Catalog, into.sum = other.Catalog, sum
+			into.Catalog = other.Catalog
+			into.sum = sum
 			return Changed
 		}
 	}
@@ -203,7 +204,8 @@ func (c *Cache) read(into *Copy, answer *osb.Answer, sum uint64) Result {
 		return Unreadable
 	}
 	parsed.KeepWithdrawn(into.Catalog)
-	into.Catalog, into.sum = parsed, sum
+	into.Catalog = parsed
+	into.sum = sum
 	return Changed
 }
 

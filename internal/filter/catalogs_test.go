@@ -34,7 +34,8 @@ func eachPlan(t *testing.T, file string, check func(realPlan, sender)) int {
 		}
 	}
 	rig.Must(t, json.Unmarshal(raw, &catalog))
-	i, plans := provision(t, raw, DefaultPolicy(), ""), 0
+	i := provision(t, raw, DefaultPolicy(), "")
+	plans := 0
 	for _, service := range catalog.Services {
 		for _, plan := range service.Plans {
 			body := func(parameters gen.Object) string {
@@ -90,7 +91,8 @@ func TestHANAKeysUnderData(t *testing.T) {
 	checked := 0
 	eachPlan(t, "sap-btp-hana-cloud.json", func(p realPlan, send sender) {
 		if p.Name == "hana" {
-			same, changed := send(data(32, "cloud"), data(64, "cloud")), send(data(32, "cloud"), data(64, "orange"))
+			same := send(data(32, "cloud"), data(64, "cloud"))
+			changed := send(data(32, "cloud"), data(64, "orange"))
 			expect(t, gen.Text(same.Paths(Strip))+gen.Text(changed.Paths(Refuse)), `["data.edition","data.systempassword"]["data.edition"]`)
 			checked++
 		}

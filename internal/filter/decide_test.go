@@ -300,7 +300,8 @@ func TestOrdinaryUpdatesLeaveTheRecordAlone(t *testing.T) {
 	i := provision(t, gen.Catalog(create, closed), DefaultPolicy(), `{"f":1,"u":1}`)
 	i.update("", `{"f":1,"u":2}`)
 	before := i.Known
-	if i.update("", `{"f":1,"u":3}`); !i.Known.Equal(before) {
+	i.update("", `{"f":1,"u":3}`)
+	if !i.Known.Equal(before) {
 		t.Errorf("from %+v to %+v", before, i.Known)
 	}
 }

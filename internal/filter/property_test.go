@@ -147,7 +147,8 @@ func FuzzInvalidBodiesStayInvalid(f *testing.F) {
 // checkStaysInvalid reports whether body is invalid and yet was edited.
 func checkStaysInvalid(t interface{ Fatalf(string, ...any) }, in Input, body []byte) bool {
 	var err error
-	if in.Request, err = osb.ParseRequest(body); err != nil {
+	in.Request, err = osb.ParseRequest(body)
+	if err != nil {
 		return false
 	}
 	d := Decide(in)

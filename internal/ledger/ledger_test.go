@@ -152,7 +152,8 @@ func TestLocks(t *testing.T) {
 			rig.Must(t, err)
 			return held
 		}
-		first, second := lock(db, false), lock(db, false)
+		first := lock(db, false)
+		second := lock(db, false)
 		other := lock(store.NewKey("azure", "other"), true)
 
 		start := time.Now()

@@ -32,7 +32,9 @@ func (l *Ledger) Begin(ctx context.Context, op *Operation) {
 	if l.queue.of(op.Key) != nil {
 		return
 	}
-	id, intent, now := op.id, op.Intent, time.Now()
+	id := op.id
+	intent := op.Intent
+	now := time.Now()
 	begun := make(chan bool, 1)
 	err := l.writeNow(ctx, op.Key, func(r *record.Record) *record.Record {
 		isOurs := r.Under(intent.Prefix) == r
@@ -65,7 +67,8 @@ func (l *Ledger) End(ctx context.Context, op *Operation, ending Ending, token st
 	if ending == Rejected && !op.begun {
 		return
 	}
-	ended, now := *op, time.Now()
+	ended := *op
+	now := time.Now()
 	fingerprint := l.Key().For(op.Key.Instance).Token(token)
 	l.write(ctx, op.Key, func(r *record.Record) *record.Record {
 		if (ended.Intent.Deletes || ended.OnlyIfRecorded) && r.Under(ended.Intent.Prefix) == nil {
@@ -89,7 +92,8 @@ func (l *Ledger) End(ctx context.Context, op *Operation, ending Ending, token st
 // Provisioned replaces the record with that of a provision that the broker has accepted. If the broker
 // says that the instance existed, only what the old record agrees with is kept.
 func (l *Ledger) Provisioned(ctx context.Context, op *Operation, existed bool) {
-	intent, now := op.Intent, time.Now()
+	intent := op.Intent
+	now := time.Now()
 	l.write(ctx, op.Key, func(r *record.Record) *record.Record {
 		next := &record.Record{Identity: intent.Identity, Updated: now, State: record.State{}.Apply(intent.Change)}
 		if old := r.Under(intent.Prefix); existed && old != nil {

@@ -136,7 +136,8 @@ func (b *Broker) ask(ctx context.Context, c *Call, e *evidence, from source, d *
 func (b *Broker) lockAndRead(ctx context.Context, c *Call, e *evidence, lock *ledger.Lock, exclusive bool) error {
 	lock.Unlock()
 	var err error
-	if *lock, err = b.Ledger.Lock(ctx, c.Key, exclusive); err != nil {
+	*lock, err = b.Ledger.Lock(ctx, c.Key, exclusive)
+	if err != nil {
 		return osb.ErrBusy
 	}
 	if !e.down[fromStore] { // One try is all the waiting that an update does for the store.

@@ -165,7 +165,8 @@ func (b *Broker) read(ctx context.Context, c *Call) (*record.Record, error) {
 
 // end writes what the broker's answer says of an operation.
 func (b *Broker) end(ctx context.Context, op *ledger.Operation, result broker.Result) {
-	ending, token := endingOf(result), ""
+	ending := endingOf(result)
+	token := ""
 	if ending == ledger.Running {
 		token = result.Answer.Reply().Operation
 	}

@@ -108,12 +108,15 @@ func (b *Broker) describe(r *Report, e *evidence, d *filter.Decision) {
 	}
 	r.Outcome = d.Outcome
 	r.Findings = d.Findings
-	r.PlanID, r.Plan = d.Plan, Clip(service.PlanName(d.Plan))
+	r.PlanID = d.Plan
+	r.Plan = Clip(service.PlanName(d.Plan))
 	r.PlanSource = d.PlanSource
 	r.PlanFilled = d.PlanFilled
-	r.TargetID, r.TargetPlan = "", ""
+	r.TargetID = ""
+	r.TargetPlan = ""
 	if d.MovesPlan {
-		r.TargetID, r.TargetPlan = e.request.PlanID, Clip(service.PlanName(e.request.PlanID))
+		r.TargetID = e.request.PlanID
+		r.TargetPlan = Clip(service.PlanName(e.request.PlanID))
 	}
 	if b.Platform != nil && len(e.request.Parameters) > 0 {
 		r.Removed = removed(e)

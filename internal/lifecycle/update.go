@@ -32,7 +32,8 @@ func (b *Broker) Update(ctx context.Context, c *Call) (answer *osb.Answer, err e
 	if verdict, ok := errors.AsType[profile.Verdict](err); ok {
 		report.addNote(verdict.Error())
 		report.BrokerStatus = verdict.Answer.Status
-		answer, err = verdict.Answer, nil
+		answer = verdict.Answer
+		err = nil
 	}
 	b.finishReport(ctx, c, report, answer, err)
 	return answer, err
@@ -96,7 +97,8 @@ func (b *Broker) enforce(ctx context.Context, c *Call, e *evidence, identity rec
 			if !again {
 				return conclude(c, e, in, &d, result)
 			}
-			last, lastEdits = &result, d.Edits
+			last = &result
+			lastEdits = d.Edits
 			sends++
 		}
 		if err != nil {

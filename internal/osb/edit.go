@@ -49,7 +49,8 @@ type Envelope struct {
 
 // EditEnvelope adds the changes in to. It is the last change to a request's edits, and makes them ready to apply.
 func (e *Edits) EditEnvelope(r *Request, to Envelope) {
-	envelope, previous := r.envelope, r.previous
+	envelope := r.envelope
+	previous := r.previous
 	if to.PlanID != "" {
 		e.set(&envelope, envelope.fields[fieldPlan], "plan_id", quote(to.PlanID))
 	}

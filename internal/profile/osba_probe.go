@@ -97,7 +97,8 @@ func (p prober) compareValues(ctx context.Context, lesson *Lesson) error {
 			if i == maxValueProbes {
 				break
 			}
-			if isSame, err = p.askIfSame(ctx, values[i:i+1]); err != nil {
+			isSame, err = p.askIfSame(ctx, values[i:i+1])
+			if err != nil {
 				return err
 			}
 		}

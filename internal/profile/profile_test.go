@@ -119,7 +119,8 @@ func TestWhatAGETTeaches(t *testing.T) {
 func TestOSBA(t *testing.T) {
 	catalog, err := schema.Parse(sim.AzureCatalog)
 	rig.Must(t, err)
-	basic, other := sim.Azure.Plan, sim.Azure.OtherPlan
+	basic := sim.Azure.Plan
+	other := sim.Azure.OtherPlan
 	edit := rig.Parameters("sslEnforcement", "enabled")
 	for _, c := range []struct {
 		name string

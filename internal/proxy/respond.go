@@ -51,7 +51,8 @@ func prepareHeader(header http.Header) {
 func removeHopByHop(header http.Header) {
 	for _, names := range header["Connection"] {
 		for name := range strings.SplitSeq(names, ",") {
-			if name = strings.TrimSpace(name); name != "keep-alive" {
+			name = strings.TrimSpace(name)
+			if name != "keep-alive" {
 				header.Del(name)
 			}
 		}

@@ -49,7 +49,8 @@ func TestSameJSON(t *testing.T) {
 
 func TestPrintsFollowValuesNotSpellings(t *testing.T) {
 	gen.Check(t, func(t *rapid.T) {
-		a, b := gen.Value(t, 3), gen.Value(t, 3)
+		a := gen.Value(t, 3)
+		b := gen.Value(t, 3)
 		stored := fingerprinter.Leaf("x", []byte(gen.Spell(t, a)), Proven)
 		if !fingerprinter.Matches(&stored, []byte(gen.Spell(t, a))) || fingerprinter.Matches(&stored, []byte(gen.Spell(t, b))) != (gen.Text(a) == gen.Text(b)) {
 			t.Fatalf("%s against %s", gen.Text(a), gen.Text(b))
@@ -123,7 +124,9 @@ func advance(r *Record, id uint64, stage Stage) *Record {
 }
 
 func TestOperations(t *testing.T) {
-	old, one, two := state("p0", `{"fixed":0,"x":0}`), state("p1", `{"fixed":0,"x":1}`), state("p2", `{"fixed":0,"x":2}`)
+	old := state("p0", `{"fixed":0,"x":0}`)
+	one := state("p1", `{"fixed":0,"x":1}`)
+	two := state("p2", `{"fixed":0,"x":2}`)
 	unknown := old.Intersect(one)
 	if unknown.Plan != "" || unknown.Parameters.Find("x").HasFingerprint() || !unknown.Parameters.Find("fixed").HasFingerprint() {
 		t.Fatalf("intersection: %+v", unknown)

@@ -42,7 +42,8 @@ func judge(schema string) (*jsonschema.Schema, error) {
 }
 
 func TestAForbiddenKeyIsInNoValidUpdate(t *testing.T) {
-	valid, forbidden := 0, 0
+	valid := 0
+	forbidden := 0
 	gen.Check(t, func(rt *rapid.T) {
 		schema := gen.Text(gen.Schema(rt))
 		validator, err := judge(schema)
@@ -52,7 +53,8 @@ func TestAForbiddenKeyIsInNoValidUpdate(t *testing.T) {
 		root := plan(t, "", schema).Root()
 		for range 10 {
 			update := gen.Members(rt, 2)
-			path, passes := forbiddenIn(new(Walk), root, update), validator.Validate(update) == nil
+			path := forbiddenIn(new(Walk), root, update)
+			passes := validator.Validate(update) == nil
 			switch {
 			case passes && path != "":
 				rt.Fatalf("%s is called forbidden, but %s is valid under %s", path, gen.Text(update), schema)
@@ -75,7 +77,7 @@ func FuzzWalk(f *testing.F) {
 	f.Add(``, `{`+d7+`"if":{},"then":`+onlyA+`,"else":{"$ref":"#/then"},"anyOf":[true,`+onlyB+`]}`, `{"a":2}`)
 	f.Fuzz(func(t *testing.T, create, update, parameters string) {
 		value, isObject := gen.Decode([]byte(parameters)).(gen.Object)
-		if !isObject || !json.Valid([]byte(update)) || create != "" && !json.Valid([]byte(create)) {
+		if !isObject || !json.Valid([]byte(update)) || (create != "" && !json.Valid([]byte(create))) {
 			return
 		}
 		root := plan(t, create, update).Root()

@@ -185,7 +185,8 @@ func TestViolations(t *testing.T) {
 func TestOneBadSchemaAffectsOnlyItsPlan(t *testing.T) {
 	catalog, err := Parse(gen.Catalog(`7`, `"nonsense"`, "", onlyA))
 	rig.Must(t, err)
-	bad, good := catalog.Service("s").Plan("p1"), catalog.Service("s").Plan("p2")
+	bad := catalog.Service("s").Plan("p1")
+	good := catalog.Service("s").Plan("p2")
 	if at(bad, new(Walk), "b").Class != Updatable || len(bad.Problems()) != 2 || at(good, new(Walk), "b").Class != Forbidden {
 		t.Errorf("problems: %q", bad.Problems())
 	}
@@ -209,7 +210,8 @@ func TestEveryRealCatalogLoads(t *testing.T) {
 		rig.Must(t, err)
 		for _, service := range catalog.Services {
 			for _, p := range service.Plans {
-				if plans++; len(p.Problems()) > 0 != strings.Contains(path, "cloud-logging") {
+				plans++
+				if len(p.Problems()) > 0 != strings.Contains(path, "cloud-logging") {
 					t.Errorf("%s %s: problems %q", service.Name, p.Name, p.Problems())
 				}
 			}

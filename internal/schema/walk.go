@@ -141,7 +141,8 @@ func (w *Walk) some(n *node, test func(*node) bool) bool {
 	seen := map[*node]bool{nil: true}
 	queue := []*node{n}
 	for len(queue) > 0 {
-		n, queue = queue[0], queue[1:]
+		n = queue[0]
+		queue = queue[1:]
 		w.steps++
 		if w.spent() {
 			return true

@@ -12,7 +12,8 @@ import (
 // NewLog returns a JSON logger that, unlike zap's production preset, samples nothing. Sync it before exiting.
 func NewLog(w io.Writer) *zap.Logger {
 	encoding := zap.NewProductionEncoderConfig()
-	encoding.EncodeTime, encoding.EncodeDuration = zapcore.RFC3339NanoTimeEncoder, zapcore.StringDurationEncoder
+	encoding.EncodeTime = zapcore.RFC3339NanoTimeEncoder
+	encoding.EncodeDuration = zapcore.StringDurationEncoder
 	return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), &burstWriter{out: w}, zap.InfoLevel))
 }
 
@@ -35,10 +36,12 @@ type burstWriter struct {
 func (w *burstWriter) Write(line []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.lines++; w.lines == 1 {
+	w.lines++
+	if w.lines == 1 {
 		time.AfterFunc(burstWindow, w.endWindow)
 	}
-	if w.waiting = append(w.waiting, line...); w.lines > burstLines && len(w.waiting) < burstBytes {
+	w.waiting = append(w.waiting, line...)
+	if w.lines > burstLines && len(w.waiting) < burstBytes {
 		return len(line), nil
 	}
 	return len(line), w.flush()

@@ -76,12 +76,14 @@ func createBolt(path string) error {
 		}
 		return nil
 	})
-	if err = errors.Join(err, db.Close()); err != nil {
+	err = errors.Join(err, db.Close())
+	if err != nil {
 		return err
 	}
 	// Unlike a rename, a link fails if another process got there first.
 	if err := os.Link(draft, path); err != nil && !errors.Is(err, fs.ErrExist) {
-		if err = os.Rename(draft, path); err != nil { // Some volumes have no hard links.
+		err = os.Rename(draft, path)
+		if err != nil { // Some volumes have no hard links.
 			return err
 		}
 	}

@@ -141,7 +141,8 @@ func (s *Store) commit(ctx context.Context, changes []Change) error {
 	var starts []int
 	for i, change := range changes {
 		if i == 0 || change.Key != changes[i-1].Key {
-			keys, starts = append(keys, change.Key), append(starts, i)
+			keys = append(keys, change.Key)
+			starts = append(starts, i)
 		}
 	}
 	starts = append(starts, len(changes))

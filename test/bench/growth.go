@@ -18,7 +18,8 @@ import (
 func (b *bench) growth() {
 	header("From", "To", "Cost")
 	counts := []workload{updates("", 400, firewallRules, 1000), updates("", 400, firewallRules, 1_000_000)}
-	few, many := b.embedded("few", counts[0]), b.embedded("many", counts[1])
+	few := b.embedded("few", counts[0])
+	many := b.embedded("many", counts[1])
 	r := b.compare([]*target{few, many}, func(i int) workload { return counts[i] })
 	row(fmt.Sprintf("updates over 1,000 records: %.0f/s", r[0].perSecond), fmt.Sprintf("1,000,000: %.0f/s", r[1].perSecond), ratio(r[0], r[1]))
 	many.process.Signal(syscall.SIGCONT)

@@ -109,7 +109,8 @@ func (b *bench) caddy() *target {
 
 // proxy starts osb-proxy with its defaults, on a data folder of this name. wrapper is a command to run it under.
 func (b *bench) proxy(name string, wrapper []string, flags ...string) *target {
-	listen, status := "127.0.0.1:"+rig.FreePort(), "127.0.0.1:"+rig.FreePort()
+	listen := "127.0.0.1:" + rig.FreePort()
+	status := "127.0.0.1:" + rig.FreePort()
 	if !slices.Contains(flags, "--config") && !slices.Contains(flags, "--broker-url") {
 		flags = append(flags, "--broker-url", b.brokerURL())
 	}

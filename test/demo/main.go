@@ -44,7 +44,8 @@ func run(binary string) error {
 	fmt.Printf("A simulated strict broker is at %s, and osb-proxy at %s.\n", server.URL, proxy.URL)
 
 	d := demo{broker: broker, log: proxy.Log}
-	direct, proxied := rig.Platform{URL: server.URL, Offering: sim.Azure}, rig.Platform{URL: proxy.URL, Offering: sim.Azure}
+	direct := rig.Platform{URL: server.URL, Offering: sim.Azure}
+	proxied := rig.Platform{URL: proxy.URL, Offering: sim.Azure}
 	const id = "orders-db"
 	secured := rig.Parameters("sslEnforcement", "enabled")
 

@@ -77,7 +77,8 @@ func TestCatalogChangesAreFollowed(t *testing.T) {
 
 func TestEachPrefixHasItsOwnCatalog(t *testing.T) {
 	t.Parallel()
-	strict, lax := sim.NewCSB(gen.Catalog(marked, "")), sim.NewCSB(gen.Catalog("", ""))
+	strict := sim.NewCSB(gen.Catalog(marked, ""))
+	lax := sim.NewCSB(gen.Catalog("", ""))
 	mux := http.NewServeMux()
 	mux.Handle("/strict/", strict)
 	mux.Handle("/lax/", lax)

@@ -25,7 +25,8 @@ func TestUpdatesToOSBASucceedWhileThirtyPercentOfTriesFail(t *testing.T) {
 	parallel(updates, 400, func(i int) {
 		id := strconv.Itoa(i)
 		a := p.Send(id, rig.Body{Parameters: secured})
-		if broker.Finish(id, true); a.Status/100 != 2 {
+		broker.Finish(id, true)
+		if a.Status/100 != 2 {
 			failed.Add(1)
 		} else if instance := broker.Instance(id); instance.Parameters["sslEnforcement"] != "enabled" || instance.Runs != 1 {
 			t.Errorf("%s: %+v", id, instance)
@@ -49,7 +50,7 @@ func TestCSBNeverStartsASecondRunForOneRequest(t *testing.T) {
 	parallel(updates, 200, func(i int) {
 		a := p.Send(strconv.Itoa(i), rig.Body{Parameters: secured})
 		runs := broker.Instance(strconv.Itoa(i)).Runs
-		if runs > 1 || a.Status == http.StatusAccepted && runs == 0 {
+		if runs > 1 || (a.Status == http.StatusAccepted && runs == 0) {
 			t.Errorf("%d runs for %s", runs, a)
 		}
 		if runs == 1 && a.Status != http.StatusAccepted {
@@ -70,7 +71,8 @@ func TestATotalOutageSeesNoMoreThanTheRetryRate(t *testing.T) {
 	parallel(callers, callers, func(i int) {
 		equal(t, "status", p.Poll(strconv.Itoa(i), "updating").Status, http.StatusServiceUnavailable)
 	})
-	retries, allowed := len(broker.Take())-callers, int(client.RetriesPerSecond*(time.Since(began).Seconds()+1))
+	retries := len(broker.Take()) - callers
+	allowed := int(client.RetriesPerSecond * (time.Since(began).Seconds() + 1))
 	if retries > allowed || retries == 0 || p.metric("osb_proxy_retried_requests_total", "over_limit") == 0 {
 		t.Errorf("%d retries, where %d are allowed", retries, allowed)
 	}
@@ -95,7 +97,9 @@ func TestALatePollDoesNotSettleTheNextUpdate(t *testing.T) {
 	p.Offering = sim.Cloud
 	p.Provision("db", rig.Parameters())
 	want(t, p.Send("db", rig.Body{Parameters: secured}), http.StatusAccepted)
-	answered, release, done := make(chan struct{}), make(chan struct{}), make(chan rig.Answer)
+	answered := make(chan struct{})
+	release := make(chan struct{})
+	done := make(chan rig.Answer)
 	broker.SetFault(failing(http.MethodGet, 1, sim.Fault{Then: func() { close(answered); <-release }}))
 	go func() { done <- p.Poll("db", "tf:db:") }()
 	<-answered

@@ -28,7 +28,8 @@ var binDir string
 // TestMain also checks that no proxy that ran in this process has left a goroutine behind.
 func TestMain(m *testing.M) {
 	var err error
-	if binDir, err = os.MkdirTemp("", "osb-proxy-e2e"); err != nil {
+	binDir, err = os.MkdirTemp("", "osb-proxy-e2e")
+	if err != nil {
 		panic(err)
 	}
 	status := m.Run()
@@ -89,9 +90,14 @@ func start(t *testing.T, broker http.Handler, extra string) *proxy {
 func run(t *testing.T, o server.Options) *proxy {
 	t.Helper()
 	p := &proxy{Platform: rig.Platform{Offering: sim.Azure}, t: t, log: new(rig.Log), dataDir: t.TempDir(), reload: make(chan os.Signal, 1)}
-	ready, ended := make(chan struct{}), make(chan error, 1)
-	o.Listen, o.MetricsListen, o.DrainTimeout = "127.0.0.1:0", "127.0.0.1:0", time.Second
-	o.Store.DataDir, o.Log, o.Reload = p.dataDir, server.NewLog(p.log), p.reload
+	ready := make(chan struct{})
+	ended := make(chan error, 1)
+	o.Listen = "127.0.0.1:0"
+	o.MetricsListen = "127.0.0.1:0"
+	o.DrainTimeout = time.Second
+	o.Store.DataDir = p.dataDir
+	o.Log = server.NewLog(p.log)
+	o.Reload = p.reload
 	o.Ready = func(osb, status net.Addr) {
 		p.URL, p.statusURL = "http://"+osb.String(), "http://"+status.String()
 		close(ready)

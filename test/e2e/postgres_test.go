@@ -16,7 +16,8 @@ func TestReplicasThroughADatabaseOutage(t *testing.T) {
 	t.Parallel()
 	database := rig.StartPostgres(t)
 	o := server.Options{BrokerURL: host(t, sim.NewOSBA(sim.AzureCatalog)), Store: postgresOptions(t, database)}
-	one, two := run(t, o), run(t, o)
+	one := run(t, o)
+	two := run(t, o)
 	one.Provision("db", rig.Parameters())
 	want(t, two.Update("db", moved), http.StatusBadRequest, refused)
 	equal(t, "plan source", two.decision(1)["plan_source"], any("record"))

@@ -22,14 +22,17 @@ import (
 func TestNoAnsweredRecordIsLostInAHundredKills(t *testing.T) {
 	t.Parallel()
 	broker := sim.NewCSB(sim.CloudCatalog)
-	url, dir, random := host(t, broker), t.TempDir(), rand.New(rand.NewPCG(3, 3))
+	url := host(t, broker)
+	dir := t.TempDir()
+	random := rand.New(rand.NewPCG(3, 3))
 	var answered sync.Map // Instance id to plan, or "" while a plan change may or may not have happened.
 	var p *proxy
 	for round := range 100 {
 		p = spawn(t, dir, "--broker-url", url)
 		p.Offering = sim.Cloud
 		busy := make(chan struct{})
-		loaded, delay := sync.OnceFunc(func() { close(busy) }), time.Duration(random.IntN(20_000))*time.Microsecond
+		loaded := sync.OnceFunc(func() { close(busy) })
+		delay := time.Duration(random.IntN(20_000)) * time.Microsecond
 		go func() {
 			<-busy
 			time.Sleep(delay)
@@ -41,7 +44,8 @@ func TestNoAnsweredRecordIsLostInAHundredKills(t *testing.T) {
 				if p.Provision(id, rig.Parameters()).Status != http.StatusAccepted {
 					return
 				}
-				if answered.Store(id, p.Plan); i%2 == 0 {
+				answered.Store(id, p.Plan)
+				if i%2 == 0 {
 					loaded()
 					continue
 				}
@@ -61,7 +65,7 @@ func TestNoAnsweredRecordIsLostInAHundredKills(t *testing.T) {
 		recorded[fields["instance"]] = fields["plan_id"]
 	}
 	for id, plan := range answered.Range {
-		if got := recorded[id]; got == nil || plan != "" && got != plan || got != "" && got != broker.Instance(fmt.Sprint(id)).Plan {
+		if got := recorded[id]; got == nil || (plan != "" && got != plan) || (got != "" && got != broker.Instance(fmt.Sprint(id)).Plan) {
 			t.Errorf("%s: the record has plan %v, and the platform was told %q", id, got, plan)
 		}
 	}
@@ -76,7 +80,8 @@ func TestSIGTERMFailsNoAcceptedRequest(t *testing.T) {
 	parallel(callers, 8, func(i int) { p.Provision(fmt.Sprint(i), rig.Parameters()) })
 	var arrived sync.WaitGroup
 	arrived.Add(callers)
-	release, status := make(chan struct{}), make(chan int)
+	release := make(chan struct{})
+	status := make(chan int)
 	// Each update is at the broker when the signal comes, and then still needs a retry.
 	broker.SetFault(failing(http.MethodPatch, callers, sim.Fault{Status: http.StatusServiceUnavailable, Then: func() { arrived.Done(); <-release }}))
 	go func() {
@@ -97,9 +102,11 @@ func TestSIGTERMFailsNoAcceptedRequest(t *testing.T) {
 func TestStartUpProblemsGetOneLineThatSaysWhatToDo(t *testing.T) {
 	t.Parallel()
 	const url = "http://127.0.0.1:1"
-	running, stopped := spawn(t, t.TempDir(), "--broker-url", url), spawn(t, t.TempDir(), "--broker-url", url)
+	running := spawn(t, t.TempDir(), "--broker-url", url)
+	stopped := spawn(t, t.TempDir(), "--broker-url", url)
 	stopped.drain()
-	damaged, files := t.TempDir(), t.TempDir()
+	damaged := t.TempDir()
+	files := t.TempDir()
 	rig.Write(t, damaged, "records.db", strings.Repeat("not a database", 5000))
 	otherKey := rig.Write(t, files, "key", "another key, long enough to be one")
 	for advice, args := range map[string][]string{
@@ -117,7 +124,8 @@ func TestStartUpProblemsGetOneLineThatSaysWhatToDo(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defaults := []string{"serve", "--broker-url", url, "--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0", "--data-dir", t.TempDir()}
 		output, err := exec.CommandContext(ctx, binary(t), append(defaults, args...)...).CombinedOutput()
-		if cancel(); err == nil || strings.Count(string(output), "\n") != 1 || !strings.Contains(string(output), advice) || strings.Contains(string(output), "hunter2") {
+		cancel()
+		if err == nil || strings.Count(string(output), "\n") != 1 || !strings.Contains(string(output), advice) || strings.Contains(string(output), "hunter2") {
 			t.Errorf("%q: %v: %s", args, err, output)
 		}
 	}
@@ -126,7 +134,8 @@ func TestStartUpProblemsGetOneLineThatSaysWhatToDo(t *testing.T) {
 func TestTheEnvironmentConfiguresEverything(t *testing.T) {
 	t.Parallel()
 	// A data folder too long for a socket address must work too.
-	port, dir := rig.FreePort(), filepath.Join(t.TempDir(), strings.Repeat("long", 30))
+	port := rig.FreePort()
+	dir := filepath.Join(t.TempDir(), strings.Repeat("long", 30))
 	cmd := exec.Command(binary(t), "serve")
 	cmd.Env = append(os.Environ(), "PORT="+port, "OSB_PROXY_DATA_DIR="+dir, "OSB_PROXY_KEY="+sharedKey,
 		"OSB_PROXY_BROKER_URL="+host(t, sim.NewOSBA(sim.AzureCatalog))+"/")

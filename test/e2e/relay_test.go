@@ -30,7 +30,8 @@ func TestEveryEndpointIsRelayedAsIfDirect(t *testing.T) {
 	url := host(t, http.HandlerFunc(mirror)) + "/base%20path"
 	p := run(t, server.Options{ConfigPath: brokerFile(t, url+"/", "mount: /mounted")})
 	header := http.Header{"X-Unknown": {"a", "b"}, "Traceparent": {"00-1-2-01"}, "X-Forwarded-For": {"192.0.2.7"}, "User-Agent": nil}
-	direct, proxied := rig.Platform{URL: url, Header: header}, rig.Platform{URL: p.URL + "/mounted", Header: header}
+	direct := rig.Platform{URL: url, Header: header}
+	proxied := rig.Platform{URL: p.URL + "/mounted", Header: header}
 	const (
 		instance = "/eu/v2/service_instances/a%2Fb%c3%a9"
 		binding  = instance + "/service_bindings/(c)"

@@ -33,7 +33,8 @@ func publish(t *testing.T, dir string, files map[string]string) {
 
 func TestNoRequestFailsWhileTheConfigurationChanges(t *testing.T) {
 	t.Parallel()
-	dir, url := t.TempDir(), host(t, sim.NewOSBA(sim.AzureCatalog))
+	dir := t.TempDir()
+	url := host(t, sim.NewOSBA(sim.AzureCatalog))
 	first := "name: first\nurl: " + url + "\n"
 	publish(t, dir, map[string]string{"first.yaml": first})
 	p := run(t, server.Options{ConfigPath: dir})

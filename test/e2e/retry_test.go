@@ -36,18 +36,22 @@ type scripted struct {
 func (s *scripted) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	queue, letter := &s.script, r.Method[:1]
+	queue := &s.script
+	letter := r.Method[:1]
 	switch {
 	case strings.HasSuffix(r.URL.Path, "/catalog"):
-		queue, letter = &[]sim.Fault{{Status: http.StatusNotFound}}, ""
+		queue = &[]sim.Fault{{Status: http.StatusNotFound}}
+		letter = ""
 	case strings.HasSuffix(r.URL.Path, "/last_operation"):
-		queue, letter = &s.look, "l"
+		queue = &s.look
+		letter = "l"
 	default:
 		body, _ := io.ReadAll(r.Body)
 		s.bodies += r.Header.Get("X-Broker-Api-Request-Identity") + string(body)
 	}
 	next := sim.Fault{Status: http.StatusOK, Body: `{"state":"succeeded"}`}
-	if s.seen += letter; len(*queue) > 0 {
+	s.seen += letter
+	if len(*queue) > 0 {
 		next, *queue = (*queue)[0], (*queue)[1:]
 	}
 	if next.Reset {
@@ -63,7 +67,10 @@ func (s *scripted) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *scripted) play(script, look []sim.Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.script, s.look, s.seen, s.bodies = script, look, "", ""
+	s.script = script
+	s.look = look
+	s.seen = ""
+	s.bodies = ""
 }
 
 func (s *scripted) received() (seen, bodies string) {
@@ -124,8 +131,10 @@ func TestEachCellOfTheRetryTable(t *testing.T) {
 				p.Header = http.Header{"X-Broker-Api-Request-Identity": {"id"}, "Idempotency-Key": {"k"}}
 				broker.play([]sim.Fault{row.fault, row.fault, row.fault, row.fault}, nil)
 				all.Go(func() {
-					a, cell := p.Do(e.method, e.path, e.body), row.cells[column]
-					tries, status := strings.Count(cell, "x"), cmp.Or(row.fault.Status, http.StatusServiceUnavailable)
+					a := p.Do(e.method, e.path, e.body)
+					cell := row.cells[column]
+					tries := strings.Count(cell, "x")
+					status := cmp.Or(row.fault.Status, http.StatusServiceUnavailable)
 					if tries == 5 {
 						status = http.StatusOK
 					}
@@ -143,7 +152,9 @@ func TestEachCellOfTheRetryTable(t *testing.T) {
 func TestSequencesOfFailures(t *testing.T) {
 	t.Parallel()
 	running := []sim.Fault{{Status: http.StatusOK, Body: `{"state":"in progress"}`}}
-	patch, put, remove := columns[2][0], columns[3][0], columns[1][0]
+	patch := columns[2][0]
+	put := columns[3][0]
+	remove := columns[1][0]
 	for _, c := range []struct {
 		name, config string
 		endpoint
@@ -202,7 +213,8 @@ func serveOn(t *testing.T, port string, handler http.Handler) *httptest.Server {
 
 func TestABrokerRestartOfTenSecondsIsRiddenOut(t *testing.T) {
 	t.Parallel()
-	port, broker := rig.FreePort(), new(scripted)
+	port := rig.FreePort()
+	broker := new(scripted)
 	first := serveOn(t, port, broker)
 	p := run(t, server.Options{BrokerURL: first.URL})
 	want(t, p.Do(http.MethodPatch, instancePath, plainBody), http.StatusOK)

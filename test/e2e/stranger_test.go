@@ -17,13 +17,15 @@ func TestACallerWhomTheBrokerRejectsLearnsAndChangesNothing(t *testing.T) {
 		p.Provision("db", rig.Parameters())
 		p.Update("db", secured)
 		p.decision(1)
-		before, series := p.command("instances", "export"), strings.Count(p.scrape(), "\nosb_")
+		before := p.command("instances", "export")
+		series := strings.Count(p.scrape(), "\nosb_")
 
 		stranger := p.As("Basic bm86Ym9keQ==")
 		versionless := p.Platform
 		versionless.Header = http.Header{"X-Broker-Api-Version": nil}
 		for _, caller := range []rig.Platform{stranger, versionless} {
-			right, wrong := caller.Update("db", secured), caller.Update("db", moved)
+			right := caller.Update("db", secured)
+			wrong := caller.Update("db", moved)
 			equal(t, "a right and a wrong guess", right.String(), wrong.String())
 			if wrong.Status != http.StatusUnauthorized && wrong.Status != http.StatusPreconditionFailed {
 				t.Errorf("got %s", wrong)

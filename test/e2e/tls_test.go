@@ -20,7 +20,8 @@ import (
 func TestTLSOnTheListenerWithClientCertificatesAndRotation(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	own, client := rig.NewCertificate(t, dir, "proxy"), rig.NewCertificate(t, dir, "client")
+	own := rig.NewCertificate(t, dir, "proxy")
+	client := rig.NewCertificate(t, dir, "client")
 	p := run(t, server.Options{
 		BrokerURL: host(t, sim.NewOSBA(sim.AzureCatalog)), TLS: server.TLSFiles{Cert: own.CertFile, Key: own.KeyFile, ClientCA: client.CertFile},
 	})
@@ -38,7 +39,9 @@ func TestTLSOnTheListenerWithClientCertificatesAndRotation(t *testing.T) {
 func hostTLS(t *testing.T, config *tls.Config) *httptest.Server {
 	t.Helper()
 	s := httptest.NewUnstartedServer(sim.NewOSBA(sim.AzureCatalog))
-	s.TLS, s.EnableHTTP2, s.Config.ErrorLog = config, true, log.New(io.Discard, "", 0)
+	s.TLS = config
+	s.EnableHTTP2 = true
+	s.Config.ErrorLog = log.New(io.Discard, "", 0)
 	s.StartTLS()
 	t.Cleanup(s.Close)
 	return s
@@ -47,7 +50,8 @@ func hostTLS(t *testing.T, config *tls.Config) *httptest.Server {
 func TestTLSTowardTheBroker(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	broker, client := rig.NewCertificate(t, dir, "broker"), rig.NewCertificate(t, dir, "client")
+	broker := rig.NewCertificate(t, dir, "broker")
+	client := rig.NewCertificate(t, dir, "client")
 	url := hostTLS(t, &tls.Config{Certificates: []tls.Certificate{broker.Pair}, MinVersion: tls.VersionTLS12,
 		ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: client.Pool}).URL
 	identity := "cert_file: " + client.CertFile + ", key_file: " + client.KeyFile

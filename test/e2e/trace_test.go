@@ -17,7 +17,8 @@ func TestEachTryGetsASpan(t *testing.T) {
 	const traceID = "0af7651916cd43dd8448eb211c80319c"
 	var exported rig.Log
 	collector := host(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(&exported, r.Body) }))
-	broker, dir := sim.NewOSBA(sim.AzureCatalog), t.TempDir()
+	broker := sim.NewOSBA(sim.AzureCatalog)
+	dir := t.TempDir()
 	cmd := exec.Command(binary(t), "serve", "--data-dir", dir, "--broker-url", host(t, broker))
 	cmd.Env = append(os.Environ(), "OTEL_EXPORTER_OTLP_ENDPOINT="+collector)
 	p := spawnCommand(t, dir, cmd)

@@ -89,8 +89,10 @@ func TestRecordedServiceCatalogUpdatesSucceed(t *testing.T) {
 		for _, killed := range []bool{false, true} {
 			broker := sim.NewOSBA(rig.ReadReference(t, "catalogs/osba.json"))
 			broker.SetUser("rig-user", "rig-pass")
-			url, dir := host(t, broker), t.TempDir()
-			p, id := spawn(t, dir, "--broker-url", url), ""
+			url := host(t, broker)
+			dir := t.TempDir()
+			p := spawn(t, dir, "--broker-url", url)
+			id := ""
 			for _, action := range rig.ReadRecording[recordedAction](t, "service-catalog-"+version+".jsonl") {
 				isUpdate := strings.HasPrefix(action.Name, "postgresql: sslEnforcement changed")
 				if isUpdate && killed {
@@ -99,7 +101,8 @@ func TestRecordedServiceCatalogUpdatesSucceed(t *testing.T) {
 				}
 				for _, e := range action.Exchanges {
 					r := e.Request
-					if p.Header = r.Headers; p.Do(r.Method, r.Path+"?"+r.Query, r.Body).Status/100 != 2 {
+					p.Header = r.Headers
+					if p.Do(r.Method, r.Path+"?"+r.Query, r.Body).Status/100 != 2 {
 						t.Fatalf("%s, %s: %s", version, action.Name, p.log)
 					}
 					id = filepath.Base(r.Path)
