@@ -133,7 +133,7 @@ func (e *explainer) addOld(instance *servicecatalog.Instance) error {
 	return nil
 }
 
-// baselineOf returns nil for an instance that does not exist yet.
+// baselineOf returns servicecatalog.ErrNoInstance for one that does not exist yet.
 func (e *explainer) baselineOf(ctx context.Context, after *servicecatalog.Instance) (*servicecatalog.Baseline, error) {
 	if e.only != nil && (e.only.Metadata.Name == "" || after.Metadata.Name == "") {
 		return e.only.Baseline(), nil
@@ -146,7 +146,7 @@ func (e *explainer) baselineOf(ctx context.Context, after *servicecatalog.Instan
 	}
 	after.Metadata.Namespace = cmp.Or(after.Metadata.Namespace, e.source.namespace)
 	before, err := e.source.cluster.Instance(ctx, after.Metadata.Namespace, after.Metadata.Name)
-	if before == nil {
+	if err != nil {
 		return nil, err
 	}
 	return before.Baseline(), nil
@@ -154,12 +154,12 @@ func (e *explainer) baselineOf(ctx context.Context, after *servicecatalog.Instan
 
 func (e *explainer) addNew(ctx context.Context, after *servicecatalog.Instance) error {
 	baseline, err := e.baselineOf(ctx, after)
-	if err != nil {
-		return err
-	}
-	if baseline == nil {
+	if errors.Is(err, servicecatalog.ErrNoInstance) {
 		e.result.New = append(e.result.New, after.Name())
 		return nil
+	}
+	if err != nil {
+		return err
 	}
 	report, err := e.report(ctx, baseline, after)
 	if err != nil && after.Name() != "" {

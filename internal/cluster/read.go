@@ -97,12 +97,12 @@ func (r *Reader) Instances(ctx context.Context, namespace string, visit func(*se
 	return listPages(ctx, r, serviceInstances, namespace, visit)
 }
 
-// Instance returns nil if there is no such instance.
+// Instance reads one instance. Its error may be servicecatalog.ErrNoInstance.
 func (r *Reader) Instance(ctx context.Context, namespace, name string) (*servicecatalog.Instance, error) {
 	instance := new(servicecatalog.Instance)
 	err := fetchInto(ctx, r.client.request(serviceInstances, namespace).Name(name), instance)
 	if apierrors.IsNotFound(err) {
-		return nil, nil
+		return nil, servicecatalog.ErrNoInstance
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s/%s: %w", namespace, name, err)

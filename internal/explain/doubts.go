@@ -12,7 +12,7 @@ import (
 // doubts lists what the proxy or the broker may know, and the input does not show.
 func (u *update) doubts(r *Report) []string {
 	var doubts []string
-	unchecked := r.Paths(func(f filter.Finding) bool { return isProvisionOnly(f) && (f.IsUnchecked() || f.Change == filter.Defaulted) })
+	unchecked := r.Paths(lacksProof)
 	if len(unchecked) > 0 {
 		doubts = append(doubts, "The input does not show the earlier value of these provision-only parameters, "+
 			"which the proxy strips only if its record or the broker proves them unchanged: "+list(unchecked))
@@ -79,6 +79,10 @@ func (u *update) lowered(r *Report) []string {
 
 func mayChange(f filter.Finding) bool {
 	return f.Action == filter.Forward && f.Change != filter.Unchanged
+}
+
+func lacksProof(f filter.Finding) bool {
+	return isProvisionOnly(f) && (f.IsUnchecked() || f.Change == filter.Defaulted)
 }
 
 func isProvisionOnly(f filter.Finding) bool { return f.Class != schema.Updatable.String() }

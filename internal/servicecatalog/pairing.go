@@ -2,8 +2,12 @@ package servicecatalog
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 )
+
+// ErrNoInstance says that there is no instance of that name.
+var ErrNoInstance = errors.New("there is no such instance")
 
 // Baselines pairs manifests with the instances that they edit. It is keyed by name.
 type Baselines map[string][]namespacedBaseline
@@ -19,7 +23,7 @@ func (all Baselines) Add(i *Instance) {
 	all[name] = append(all[name], namespacedBaseline{i.Metadata.Namespace, i.Baseline()})
 }
 
-// Find returns the baseline of the instance that a manifest names, or nil. Manifests often leave
+// Find returns the baseline of the instance that a manifest names, or ErrNoInstance. Manifests often leave
 // the namespace to kubectl, so one without it matches its only namesake, whose namespace it gets.
 func (all Baselines) Find(manifest *Metadata) (*Baseline, error) {
 	namesakes := all[manifest.Name]
@@ -34,5 +38,5 @@ func (all Baselines) Find(manifest *Metadata) (*Baseline, error) {
 	if manifest.Namespace == "" && len(namesakes) > 1 {
 		return nil, fmt.Errorf("there is an instance %s in several namespaces; give its manifest a namespace", manifest.Name)
 	}
-	return nil, nil
+	return nil, ErrNoInstance
 }

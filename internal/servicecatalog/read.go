@@ -86,13 +86,14 @@ func (r *Reader) objectOrList(dec *jsontext.Decoder) error {
 		return err
 	}
 	object = append(object, '}')
+	isManifest := has["apiVersion"] || (has["kind"] && has["spec"])
 	switch {
 	case isList && has["apiVersion"] && !has["kind"]:
 		// kubectl writes the kind after the items, and YAML that is cut short is still YAML.
 		return errors.New("the list has no kind after its items, so it seems to be cut short")
 	case isList:
 		return nil
-	case r.PlainIsFreeForm && !has["apiVersion"] && !(has["kind"] && has["spec"]):
+	case r.PlainIsFreeForm && !isManifest:
 		r.Instances++
 		return r.Plain(object)
 	}

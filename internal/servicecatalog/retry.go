@@ -2,6 +2,7 @@ package servicecatalog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -9,7 +10,7 @@ import (
 
 // Cluster is what it takes to retry updates.
 type Cluster interface {
-	// Instance returns nil if there is no such instance.
+	// Instance fails with ErrNoInstance if it is gone.
 	Instance(ctx context.Context, namespace, name string) (*Instance, error)
 	// Patch returns the generation that results.
 	Patch(ctx context.Context, namespace, name string, mergePatch []byte) (int64, error)
@@ -138,10 +139,10 @@ func (r Retrier) unfinished(retry runningRetry) Retried {
 func (r Retrier) check(ctx context.Context, retry runningRetry) Retried {
 	instance, err := r.Cluster.Instance(ctx, retry.Namespace, retry.Name)
 	switch {
-	case err != nil: // The next poll may work.
-	case instance == nil:
+	case errors.Is(err, ErrNoInstance):
 		return Retried{retry.Instance(), FailedAgain, "it has been deleted"}
-	case instance.Status.ObservedGeneration < retry.generation:
+	case err != nil || instance.Status.ObservedGeneration < retry.generation:
+		return r.unfinished(retry) // The next poll may know more.
 	case instance.condition("Failed").Status == "True":
 		return Retried{retry.Instance(), FailedAgain, "see kubectl describe"}
 	case instance.condition("Ready").Status == "True":
