@@ -72,6 +72,7 @@ func startClusterOn(t testing.TB, apiServer string) *cluster {
 
 // in returns the cluster for use in a subtest.
 func (c *cluster) in(t testing.TB) *cluster {
+	t.Helper()
 	same := *c
 	same.t = t
 	return &same

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -255,7 +256,7 @@ func testNamesAndPruning(t *testing.T, s *installation) {
 	s.sh("kubectl delete -n shop serviceinstance unseen-0")
 
 	inPod := s.in(t)
-	inPod.env = append(s.env, s.pod.env...)
+	inPod.env = slices.Concat(s.env, s.pod.env)
 	rig.Contains(t, inPod.sh("osb-proxy instances list"), "shop/unseen-0", "shop/unseen-1", "acme/prod/db")
 	rig.Contains(t, inPod.sh("osb-proxy instances show shop/unseen-2"), "id-unseen-2", "strip location (unchanged)")
 	rig.Contains(t, inPod.sh("osb-proxy instances prune --dry-run"), "shop/unseen-0", "Would forget 1 instance.")

@@ -56,11 +56,13 @@ func startStrictBroker(t testing.TB) *tlsBroker {
 
 // renew gives the broker a new certificate from a new authority.
 func (b *tlsBroker) renew(t testing.TB) {
+	t.Helper()
 	b.certificate.Store(new(rig.NewCertificate(t, t.TempDir(), "broker")))
 }
 
 // registration is the broker's own manifest for NAME or NAMESPACE/NAME, as a file.
 func (b *tlsBroker) registration(t testing.TB, name string) string {
+	t.Helper()
 	authority, err := os.ReadFile(b.certificate.Load().CertFile)
 	rig.Must(t, err)
 	login := sim.Object{"basic": sim.Object{"secretRef": sim.Object{"namespace": "shop", "name": "login"}}}
@@ -79,6 +81,7 @@ func newObject(kind, name string, spec sim.Object) sim.Object {
 }
 
 func manifest(t testing.TB, objects ...sim.Object) string {
+	t.Helper()
 	return rig.Write(t, t.TempDir(), "manifest.json", gen.Text(sim.Object{"apiVersion": "v1", "kind": "List", "items": objects}))
 }
 
