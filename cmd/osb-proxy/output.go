@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/jedib0t/go-pretty/v6/table"
+	"github.com/jedib0t/go-pretty/v6/text"
 	"github.com/spf13/cobra"
 )
 
@@ -38,11 +38,11 @@ func wantsJSON(cmd *cobra.Command) bool {
 	return cmd.Flag("output").Value.String() == string(jsonOutput)
 }
 
-// emit prints a command's result: as JSON, or through text.
-func emit[T any](cmd *cobra.Command, result T, text func(*page)) error {
+// emit prints a command's result: as JSON, or through printText.
+func emit[T any](cmd *cobra.Command, result T, printText func(*page)) error {
 	p := page{bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10)}
 	if !wantsJSON(cmd) {
-		text(&p)
+		printText(&p)
 		return p.out.Flush()
 	}
 	encoder := jsontext.NewEncoder(p.out, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
@@ -77,31 +77,33 @@ func (p *page) passedOver(objects int) {
 	}
 }
 
-// table writes aligned columns under a header.
+// table writes aligned columns under a header. No row is longer than the header.
 func (p *page) table(header []string, rows [][]string) {
-	t := table.NewWriter()
-	t.Style().Options = table.OptionsNoBordersAndSeparators
-	t.Style().Box.PaddingLeft = ""
-	t.Style().Box.PaddingRight = "  "
-	t.SuppressTrailingSpaces()
-	for _, cells := range append([][]string{header}, rows...) {
-		row := make(table.Row, len(cells))
-		for i, cell := range cells {
-			row[i] = printable(cell)
+	const gap = 2
+	rows = append([][]string{header}, rows...)
+	widths := make([]int, len(header))
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], text.StringWidth(printable(cell)))
 		}
-		t.AppendRow(row)
 	}
-	p.write(t.Render())
+	for _, row := range rows {
+		var line strings.Builder
+		for i, cell := range row {
+			line.WriteString(text.Pad(printable(cell), widths[i]+gap, ' '))
+		}
+		p.write(strings.TrimRight(line.String(), " "))
+	}
 }
 
 // printable escapes control characters, which could rewrite the terminal or forge a line.
-func printable(text string) string {
+func printable(s string) string {
 	hidden := func(r rune) bool { return !unicode.IsGraphic(r) }
-	if !strings.ContainsFunc(text, hidden) {
-		return text
+	if !strings.ContainsFunc(s, hidden) {
+		return s
 	}
 	var escaped strings.Builder
-	for _, r := range text {
+	for _, r := range s {
 		if hidden(r) {
 			// JSON's spelling, so that the patch in a printed command keeps its meaning.
 			for _, unit := range utf16.AppendRune(nil, r) {

@@ -3,6 +3,7 @@
 package servicecatalog
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -120,6 +121,9 @@ func (p *Properties) Name() string { return cmp.Or(p.ClusterPlanName, p.PlanName
 
 // Redacted lists the parameters that came from a Secret, whose values are therefore not shown.
 func (p *Properties) Redacted() []string {
+	if !bytes.Contains(p.Parameters, []byte("redacted")) { // Its brackets may be escaped.
+		return nil
+	}
 	var names []string
 	for _, parameter := range Members(p.Parameters) {
 		if isRedacted(parameter) {

@@ -81,19 +81,28 @@ func (i *Instance) condition(kind string) Condition {
 	return Condition{}
 }
 
-var (
-	errorReason = regexp.MustCompile(`^(Error|References|Invalid|DeprovisionBlocked)|Failed$`)
-	// A condition holds the broker's answer only as text, after a phrase of the controller's.
-	answerInMessage = regexp.MustCompile(`(?s)Status: (\d{3})(?:; ErrorMessage: (.*?))?(?:; Description: (.*?))?(?:; ResponseError: .*)?$`)
-)
+var errorReason = regexp.MustCompile(`^(Error|References|Invalid|DeprovisionBlocked)|Failed$`)
 
 func newTrouble(state State, c Condition) *trouble {
 	t := &trouble{state: state, reason: c.Reason}
-	t.afterAccepting = c.Reason == "ErrorPollingLastOperation" || strings.HasPrefix(c.Message, "Update call failed")
-	if parts := answerInMessage.FindStringSubmatch(c.Message); parts != nil && !t.afterAccepting {
-		status, _ := strconv.Atoi(parts[1]) // It is three digits.
-		t.answer = answer{status, parts[2], parts[3]}
-	}
 	t.dropped = c.Reason == "ErrorCallingUpdateInstance" && strings.HasSuffix(c.Message, "EOF")
+	t.afterAccepting = c.Reason == "ErrorPollingLastOperation" || strings.HasPrefix(c.Message, "Update call failed")
+	if !t.afterAccepting {
+		t.answer = answerIn(c.Message)
+	}
 	return t
+}
+
+// answerIn reads the broker's answer, which a condition holds only as text, after a phrase of the controller's:
+// "Status: 400; ErrorMessage: CODE; Description: TEXT; ResponseError: <nil>".
+func answerIn(message string) answer {
+	_, fields, _ := strings.Cut(message, "Status: ")
+	fields, _, _ = strings.Cut(fields, "; ResponseError: ")
+	fields, description, _ := strings.Cut(fields, "; Description: ")
+	digits, code, _ := strings.Cut(fields, "; ErrorMessage: ")
+	status, err := strconv.Atoi(digits)
+	if err != nil {
+		return answer{}
+	}
+	return answer{status, code, description}
 }
