@@ -41,6 +41,14 @@ func startGeneric(t *testing.T, catalog []byte, traits sim.Traits) (*sim.Broker,
 	return broker, p
 }
 
+// spawnGeneric runs the binary before the generic broker at url. It can be run again on the same folder.
+func spawnGeneric(t *testing.T, dataDir, url string) *proxy {
+	t.Helper()
+	p := spawn(t, dataDir, "--broker-url", url)
+	p.Offering = genericOffering
+	return p
+}
+
 func sized(region string, size int) sim.Object { return sim.Object{"region": region, "size": size} }
 
 // wantStored checks all the parameters that the broker has for an instance.

@@ -90,8 +90,7 @@ func TestWhatCannotWaitForTheStoreBecomesUnknown(t *testing.T) {
 	const flood = 2000 // More changes than are kept in full.
 	broker := sim.NewGeneric(twoPlans(createSchema, closedUpdateSchema), rejectsRegion)
 	url := host(t, broker)
-	p := spawn(t, t.TempDir(), "--broker-url", url)
-	p.Offering = genericOffering
+	p := spawnGeneric(t, t.TempDir(), url)
 	p.Provision("db", sized("old", 1))
 
 	p.limitFiles(1)
@@ -104,8 +103,7 @@ func TestWhatCannotWaitForTheStoreBecomesUnknown(t *testing.T) {
 	p.limitFiles(unix.RLIM_INFINITY)
 	p.wantMetric(0, "osb_proxy_store_repairs_pending")
 	p.drain()
-	p = spawn(t, p.dataDir, "--broker-url", url)
-	p.Offering = genericOffering
+	p = spawnGeneric(t, p.dataDir, url)
 	wantFailure(t, p.Update("db", sized("old", 2)))
 	want(t, p.Update("db", sim.Object{"size": 3}), http.StatusOK)
 	equal(t, "plan", broker.Instance("db").Plan, p.OtherPlan)

@@ -43,17 +43,14 @@ func TestAStrangerCannotWriteHistory(t *testing.T) {
 	t.Parallel()
 	broker := sim.NewGeneric(twoPlans(createSchema, closedUpdateSchema), rejectsRegion)
 	url := host(t, broker)
-	dir := t.TempDir()
-	p := spawn(t, dir, "--broker-url", url)
-	p.Offering = genericOffering
+	p := spawnGeneric(t, t.TempDir(), url)
 	p.Provision("db", sized("eu", 1))
 	want(t, p.Edit("db", sized("eu", 2)), http.StatusOK)
 	p.drain()
 	before := p.command("instances", "show", "db", "-o", "json")
 	rig.Contains(t, before, "strip")
 
-	p = spawn(t, dir, "--broker-url", url)
-	p.Offering = genericOffering
+	p = spawnGeneric(t, p.dataDir, url)
 	stranger := p.As(rig.Basic("no:body"))
 	// Some brokers look at the request before the credentials, and a gateway fails before both.
 	for _, status := range []int{http.StatusUnauthorized, http.StatusBadRequest, http.StatusNotFound, http.StatusNotImplemented} {
@@ -71,14 +68,11 @@ func TestTrustSurvivesARestart(t *testing.T) {
 	t.Parallel()
 	broker := sim.NewGeneric(twoPlans(createSchema, closedUpdateSchema), rejectsRegion)
 	url := host(t, broker)
-	dir := t.TempDir()
-	p := spawn(t, dir, "--broker-url", url)
-	p.Offering = genericOffering
+	p := spawnGeneric(t, t.TempDir(), url)
 	p.Provision("db", sized("eu", 1))
 	p.drain()
 
-	p = spawn(t, dir, "--broker-url", url)
-	p.Offering = genericOffering
+	p = spawnGeneric(t, p.dataDir, url)
 	broker.Take()
 	want(t, p.Edit("db", sized("us", 2)), http.StatusBadRequest, refused)
 	for _, r := range broker.Take() {
@@ -93,13 +87,11 @@ func TestStrangersCannotCrowdOutThePlatformAfterARestart(t *testing.T) {
 	t.Parallel()
 	broker := sim.NewGeneric(twoPlans("", ""), sim.Traits{})
 	url := host(t, broker)
-	p := spawn(t, t.TempDir(), "--broker-url", url)
-	p.Offering = genericOffering
+	p := spawnGeneric(t, t.TempDir(), url)
 	p.Provision("db", sized("eu", 1))
 	p.drain()
 
-	p = spawn(t, p.dataDir, "--broker-url", url)
-	p.Offering = genericOffering
+	p = spawnGeneric(t, p.dataDir, url)
 	for turnedAway := false; !turnedAway; {
 		answer := raw(t, p.URL, "PATCH "+instancePath+" HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\nContent-Length: 100\r\n\r\n")
 		line, _ := answer.ReadString('\n')
@@ -118,8 +110,7 @@ func TestKeysInsideAValueAreKeptSecret(t *testing.T) {
 	token := func(scope string, ttl int) sim.Object {
 		return sim.Object{"tokens": sim.Object{secret: sim.Object{"scope": scope, "ttl": ttl}}}
 	}
-	p := spawn(t, t.TempDir(), "--broker-url", host(t, sim.NewGeneric(twoPlans(create, update), rejectsAnywhere("scope"))))
-	p.Offering = genericOffering
+	p := spawnGeneric(t, t.TempDir(), host(t, sim.NewGeneric(twoPlans(create, update), rejectsAnywhere("scope"))))
 	p.Provision("db", token("read", 1))
 	want(t, p.Edit("db", token("read", 2)), http.StatusOK)
 	refusal := p.Edit("db", token("write", 2))

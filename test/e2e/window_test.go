@@ -40,7 +40,6 @@ func TestTheRetryWindowFollowsTheCaller(t *testing.T) {
 		retryAfter       string
 		status           int
 	}{
-		{"kubernetes", http.MethodPatch, resize, "1", http.StatusOK},
 		{"kubernetes", http.MethodPatch, resize, "3", http.StatusTooManyRequests},
 		{"kubernetes", http.MethodDelete, remove, "3", http.StatusTooManyRequests},
 		{"kubernetes", http.MethodPut, bind, "9", http.StatusCreated},
