@@ -56,7 +56,7 @@ func TestALostUpdateIsResentOnlyIfAPollShowsNoOperation(t *testing.T) {
 				}
 				return onPath("/last_operation", c.poll)(r)
 			})
-			resize(p.From("kubernetes"))
+			resize(p.From("cloudfoundry"))
 			equal(t, "tries", len(broker.Take(http.MethodPatch)), c.tries)
 		})
 	}
