@@ -12,10 +12,13 @@ import (
 	"osb-proxy/test/sim"
 )
 
-// sidesOfDiff returns the texts before and after a page's diff block.
-func sidesOfDiff(t *testing.T, page string) (before, after string) {
+func diffBlock(t *testing.T, page string) string {
 	t.Helper()
-	block := regexp.MustCompile("(?s)```diff\n(.*?)```").FindStringSubmatch(read(t, page))[1]
+	return regexp.MustCompile("(?s)```diff\n(.*?)```").FindStringSubmatch(read(t, page))[1]
+}
+
+// sidesOf returns the texts before and after a diff.
+func sidesOf(block string) (before, after string) {
 	for line := range strings.Lines(block) {
 		if line[0] != '+' {
 			before += line[1:]
@@ -34,7 +37,7 @@ func TestTheREADMEsFirstScreen(t *testing.T) {
 	platform := rig.Platform{URL: newTerminal(t, build(t)).serve(line).URL, Offering: sim.Azure}
 	platform.Provision("db", rig.Parameters("resourceGroup", "shop"))
 
-	before, after := sidesOfDiff(t, "README.md")
+	before, after := sidesOf(diffBlock(t, "README.md"))
 	if a := (rig.Platform{URL: brokerURL}).Do(http.MethodPatch, rig.Path("db"), before); a.Status != http.StatusBadRequest {
 		t.Errorf("directly, the update got %s", a)
 	}
@@ -46,6 +49,7 @@ func TestTheREADMEsFirstScreen(t *testing.T) {
 		t.Errorf("the broker got %s", sent)
 	}
 
+	rig.Contains(t, read(t, "docs/decisions.md"), diffBlock(t, "README.md"))
 	refusal := platform.From("kubernetes").Send("db", rig.Body{Parameters: rig.Parameters("resourceGroup", "shop", "location", "westus")})
 	rig.Contains(t, read(t, "docs/decisions.md"), "```text\n"+refusal.Field("error")+": "+refusal.Field("description")+"\n```")
 }
