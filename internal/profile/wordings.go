@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // wordings are the known ways to say that a key may not be in an update. Each is a regular expression
@@ -62,7 +63,7 @@ var (
 		" END", `(?: (?:after|once) (?:creation|created|provisioning|provisioned)| (?:in|on|during) (?:an )?updates?)?`+
 			`(?:\.?\s*$|\.\s|[,;\n)\]])`,
 	)
-	anyWording  = compileWordings()
+	anyWording  = sync.OnceValue(compileWordings)
 	namePattern = regexp.MustCompile(anyName)
 	wordPattern = regexp.MustCompile(`[\pL\pN_-]+`)
 	// clauseStart matches the text before the subject of a clause.
@@ -91,7 +92,7 @@ func NamedKeys(description string, keys []string) []string {
 	mentions := firstWords(keys)
 	named := map[string]bool{}
 	read := 0
-	for _, match := range anyWording.FindAllStringSubmatchIndex(description, -1) {
+	for _, match := range anyWording().FindAllStringSubmatchIndex(description, -1) {
 		before := description[read:match[0]]
 		if mentionsAny(before, mentions) {
 			break
