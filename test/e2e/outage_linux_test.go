@@ -47,6 +47,35 @@ func TestChangesThatWaitedAtTwoReplicasLeaveNoWrongRecord(t *testing.T) {
 	wantFailure(t, one.Edit("db", sized("old", 3)))
 }
 
+func TestChangesTooManyToKeepDoNotLeaveAnotherReplicasRecordStanding(t *testing.T) {
+	t.Parallel()
+	broker := sim.NewGeneric(twoPlans(createSchema, closedUpdateSchema), rejectsRegion)
+	config := brokerFile(t, host(t, broker), "")
+	database := postgresOptions(t, rig.StartPostgres(t))
+	cutOff, network := startReplica(t, config, database)
+	connected, _ := startReplica(t, config, database)
+
+	// Each instance gets one more update than the last, so that some end right at the bound.
+	const instances = 20
+	network.Cut()
+	for i := range instances {
+		id := fmt.Sprint("db", i)
+		connected.Provision(id, sized("old", 1))
+		want(t, cutOff.Edit(id, sim.Object{"size": 2}), http.StatusOK)
+		want(t, connected.Edit(id, sim.Object{"size": 3}), http.StatusOK)
+		want(t, cutOff.Delete(id), http.StatusOK)
+		want(t, cutOff.Provision(id, sized("new", 1)), http.StatusCreated)
+		for size := range i {
+			want(t, cutOff.Edit(id, sim.Object{"size": size}), http.StatusOK)
+		}
+	}
+	network.Restore()
+	cutOff.wantMetric(0, "osb_proxy_store_repairs_pending")
+	for i := range instances {
+		wantFailure(t, connected.Edit(fmt.Sprint("db", i), sized("old", 4)))
+	}
+}
+
 // The record would show the one value to be unchanged, and the other to be changed.
 func TestAStoreOutageMakesNoValueUnverified(t *testing.T) {
 	t.Parallel()

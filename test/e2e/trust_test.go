@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -97,6 +98,19 @@ func TestStrangersCannotCrowdOutThePlatformAfterARestart(t *testing.T) {
 		line, _ := answer.ReadString('\n')
 		turnedAway = !strings.Contains(line, "100 Continue")
 	}
+	want(t, resize(p.Platform), http.StatusOK)
+}
+
+// Brokers and gateways put off callers who keep failing to sign in.
+func TestAStrangersRetriesDoNotHoldUpThePlatformsUpdate(t *testing.T) {
+	t.Parallel()
+	broker, p := startPlain(t)
+	ctx, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	stranger := p.As(rig.Basic("no:body")).From("cloudfoundry")
+	updateThatWaits(t, broker, "25", func() rig.Answer {
+		return stranger.DoContext(ctx, http.MethodPatch, rig.Path("db"), strings.NewReader(`{"service_id":"s","plan_id":"p2"}`))
+	})
 	want(t, resize(p.Platform), http.StatusOK)
 }
 
