@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"osb-proxy/internal/server"
 	"osb-proxy/test/rig"
@@ -78,8 +79,11 @@ func TestACreateNeverFailsForAConnectionThatTheBrokerClosed(t *testing.T) {
 	for range 5 {
 		want(t, p.Poll("db", ""), http.StatusCreated)
 		want(t, p.Do(http.MethodPut, bindingPath, `{"service_id":"s","plan_id":"p1"}`), http.StatusCreated)
-		want(t, p.Provision("db", nil), http.StatusCreated)
 	}
+
+	// A create for OSBA can be repeated, so it may meet several such connections, idle for a while.
+	time.Sleep(time.Second)
+	want(t, p.Provision("db", nil), http.StatusCreated)
 }
 
 // Over HTTP/2, one silent connection blocks every request, and net/http repeats a reset stream unseen.
