@@ -109,6 +109,7 @@ func (s *Session) resend(ctx context.Context, r Request, own bool, result Result
 			break
 		}
 		s.Client.observer.Retrying(s, &result, t.Cause, time.Since(start), own)
+		r.NewConnection = r.NewConnection || t.Err != nil // The other idle ones may be dead too.
 		t = s.try(ctx, r, own)
 		result.add(r.Method, t)
 	}

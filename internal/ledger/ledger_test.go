@@ -100,6 +100,7 @@ func TestARecordIsRightOrUnknown(t *testing.T) {
 		{"a later change waits behind it", "down, provision a, up, begin b, succeeded, flush, two", "b"},
 		{"a write that only seemed to fail", "provision a, forgetful, begin b, succeeded, begin c, succeeded, up, flush, two", "c"},
 		{"too many changes", "provision a, down" + strings.Repeat(", begin b, succeeded", maxEditsPerBacklog+1) + ", up, flush, two", "no record"},
+		{"too many, and another replica", "down" + strings.Repeat(", provision a", maxEditsPerBacklog+1) + ", up, two, provision b, one, flush", "no record"},
 		{"another replica was later", "down, provision a, up, two, provision b, one, flush", "unknown"},
 		{"or in between", "down, provision a, two, provision b, one, begin a, succeeded, up, two, flush, one, flush", "unknown"},
 		{"a deletion that waited", "provision a, down, delete, up, two, provision b, one, flush", "b"},
@@ -148,7 +149,7 @@ func TestLocks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := Offline(nil)
 		lock := func(key store.Key, exclusive bool) Lock {
-			held, err := l.Lock(t.Context(), key, exclusive)
+			held, err := l.Lock(t.Context(), LockKey{Key: key}, exclusive)
 			rig.Must(t, err)
 			return held
 		}
@@ -157,7 +158,7 @@ func TestLocks(t *testing.T) {
 		other := lock(store.NewKey("azure", "other"), true)
 
 		start := time.Now()
-		if _, err := l.Lock(t.Context(), db, true); !errors.Is(err, context.DeadlineExceeded) || time.Since(start) != maxLockWait {
+		if _, err := l.Lock(t.Context(), LockKey{Key: db}, true); !errors.Is(err, context.DeadlineExceeded) || time.Since(start) != maxLockWait {
 			t.Errorf("a writer among readers got %v after %v", err, time.Since(start))
 		}
 		l.Supersede(db)

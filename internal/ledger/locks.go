@@ -16,10 +16,16 @@ const (
 	exclusiveWeight = 1 << 30
 )
 
+// LockKey names a lock. An instance has two, so that a stranger's request cannot hold up the platform's.
+type LockKey struct {
+	store.Key
+	Trusted bool
+}
+
 // locks has an entry for each instance that an update holds or waits for, and no others.
 type locks struct {
 	mu      sync.Mutex
-	entries map[store.Key]*lockEntry
+	entries map[LockKey]*lockEntry
 }
 
 type lockEntry struct {
@@ -33,14 +39,14 @@ type lockEntry struct {
 type Lock struct {
 	locks  *locks
 	entry  *lockEntry
-	key    store.Key
+	key    LockKey
 	weight int64
 	life   uint64
 }
 
 // Lock waits for an instance. Updates that leave the record as it is share the lock. One that changes
 // it is exclusive, so that the record follows the order in which the broker gets them.
-func (l *Ledger) Lock(ctx context.Context, key store.Key, exclusive bool) (Lock, error) {
+func (l *Ledger) Lock(ctx context.Context, key LockKey, exclusive bool) (Lock, error) {
 	lock := Lock{locks: &l.locks, entry: l.locks.join(key), key: key}
 	weight := int64(1)
 	if exclusive {
@@ -59,11 +65,11 @@ func (l *Ledger) Lock(ctx context.Context, key store.Key, exclusive bool) (Lock,
 	return lock, nil
 }
 
-func (ls *locks) join(key store.Key) *lockEntry {
+func (ls *locks) join(key LockKey) *lockEntry {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if ls.entries == nil {
-		ls.entries = map[store.Key]*lockEntry{}
+		ls.entries = map[LockKey]*lockEntry{}
 	}
 	entry := ls.entries[key]
 	if entry == nil {
@@ -99,7 +105,9 @@ func (l *Lock) IsSuperseded() bool { return l.entry != nil && l.entry.lives.Load
 func (l *Ledger) Supersede(key store.Key) {
 	l.locks.mu.Lock()
 	defer l.locks.mu.Unlock()
-	if entry := l.locks.entries[key]; entry != nil {
-		entry.lives.Add(1)
+	for _, trusted := range []bool{false, true} {
+		if entry := l.locks.entries[LockKey{key, trusted}]; entry != nil {
+			entry.lives.Add(1)
+		}
 	}
 }

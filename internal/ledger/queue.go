@@ -28,12 +28,17 @@ type backlog struct {
 	edits []edit
 	// since is when the oldest edit was made.
 	since time.Time
+	// overflowed is true if edits have been given up, so that no record of the instance can be right.
+	overflowed bool
 }
 
 // applyTo returns the record after the backlog, which may be nil.
 func (b *backlog) applyTo(stored *record.Record) *record.Record {
 	if b == nil {
 		return stored
+	}
+	if b.overflowed {
+		return nil
 	}
 	next := stored
 	for _, e := range b.edits {
@@ -48,8 +53,6 @@ func (b *backlog) applyTo(stored *record.Record) *record.Record {
 	}
 	return next
 }
-
-func forget(*record.Record) *record.Record { return nil }
 
 type queue struct {
 	// flushing keeps an older copy of a backlog from being written after a newer one.
@@ -86,14 +89,15 @@ func (l *Ledger) queueWrite(key store.Key, e edit) {
 	if q.backlogs == nil {
 		q.backlogs = map[store.Key]*backlog{}
 	}
-	next := &backlog{[]edit{e}, time.Now()}
+	next := backlog{since: time.Now()}
 	if earlier := q.backlogs[key]; earlier != nil {
-		next = &backlog{append(slices.Clip(earlier.edits), e), earlier.since}
+		next = *earlier
 	}
+	next.edits = append(slices.Clip(next.edits), e)
 	if len(next.edits) > maxEditsPerBacklog || len(q.backlogs) >= maxBacklogs {
-		next.edits = []edit{forget}
+		next = backlog{overflowed: true}
 	}
-	q.backlogs[key] = next
+	q.backlogs[key] = &next
 	l.metrics.StoreRepairs.Set(float64(len(q.backlogs)))
 }
 

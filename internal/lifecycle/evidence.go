@@ -136,7 +136,7 @@ func (b *Broker) ask(ctx context.Context, c *Call, e *evidence, from source, d *
 func (b *Broker) lockAndRead(ctx context.Context, c *Call, e *evidence, lock *ledger.Lock, exclusive bool) error {
 	lock.Unlock()
 	var err error
-	*lock, err = b.Ledger.Lock(ctx, c.Key, exclusive)
+	*lock, err = b.Ledger.Lock(ctx, ledger.LockKey{Key: c.Key, Trusted: c.Trusted}, exclusive)
 	if err != nil {
 		return osb.ErrBusy
 	}
