@@ -3,7 +3,6 @@ package budget
 
 import (
 	"errors"
-	"io"
 	"sync/atomic"
 )
 
@@ -14,14 +13,8 @@ var (
 	ErrFull = errors.New("requests hold as much memory as they may")
 )
 
-const (
-	// RequestCost is what a request takes besides its bodies: connections, buffers and stacks.
-	RequestCost = 64 << 10
-	// firstRead is the most that is set aside for a body on its announcement alone.
-	firstRead = 64 << 10
-	// freeBody is the size of a body that RequestCost covers.
-	freeBody = 4 << 10
-)
+// RequestCost is what a request takes besides its bodies: connections, buffers and stacks.
+const RequestCost = 64 << 10
 
 // Pool is the memory of a process. Half of it goes to whoever asks first. The other half is split
 // evenly between the shares, so each has room even while another has taken all that it can.
@@ -51,6 +44,8 @@ func (s *Share) add(n int64) (own, all int64) { return s.used.Add(n), s.pool.use
 type Lease struct {
 	Share *Share
 	held  int64
+	// buffers hold the bodies that Recycle may reuse.
+	buffers []*[]byte
 }
 
 // Grow takes n more bytes, or fails with ErrFull.
@@ -74,38 +69,6 @@ func (l *Lease) Release() {
 		l.Share.add(-l.held)
 	}
 	l.held = 0
+	l.buffers = nil
 }
 
-// ReadAll reads r to its end, and takes memory as the bytes arrive. length is the announced length,
-// or negative. After ErrTooLarge or ErrFull it returns what it has consumed.
-func (l *Lease) ReadAll(r io.Reader, length int64, limit int) ([]byte, error) {
-	if length > int64(limit) {
-		return nil, ErrTooLarge
-	}
-	// There is room for one byte more than can come, so that the end is seen without growing.
-	most := limit + 1
-	size := freeBody
-	if length >= 0 {
-		most = int(length) + 1
-		size = min(most, firstRead)
-	}
-	var body []byte
-	for len(body) < most {
-		if len(body) == cap(body) {
-			if size > freeBody && l.Grow(size-cap(body)) != nil {
-				return body, ErrFull
-			}
-			body = append(make([]byte, 0, size), body...)
-			size = min(most, 4*size)
-		}
-		n, err := r.Read(body[len(body):cap(body)])
-		body = body[:len(body)+n]
-		if errors.Is(err, io.EOF) && len(body) < most {
-			return body, nil
-		}
-		if err != nil && !errors.Is(err, io.EOF) {
-			return body, err
-		}
-	}
-	return body, ErrTooLarge
-}

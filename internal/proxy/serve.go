@@ -66,6 +66,7 @@ func (m *mount) answer(ctx context.Context, w http.ResponseWriter, r *http.Reque
 	if errors.Is(err, lifecycle.ErrStream) {
 		return m.stream(ctx, w, r, c)
 	}
+	defer c.Request.Memory.Recycle() // Only a stream could still be reading a body after the answer.
 	if own, ok := errors.AsType[*osb.Error](err); ok {
 		return m.writeError(ctx, w, c, own)
 	}
