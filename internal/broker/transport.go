@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httputil"
+	"runtime"
 	"strconv"
 	"sync"
 	"time"
@@ -142,7 +143,12 @@ func (w *wire) exchange(ctx context.Context, c *conn, r *Request) (answer *osb.A
 	}
 
 	_ = c.SetDeadline(time.Now().Add(tryTimeout)) // If that fails, so does the write.
-	_, writeErr := c.Write(w.encode(k, r))
+	request := w.encode(k, r)
+	// Under load, the first yield lets other requests get as far, so that the kernel wakes the broker once
+	// for all of them. The second gives the answer time to come, which saves a read. Each is worth a tenth.
+	runtime.Gosched()
+	_, writeErr := c.Write(request)
+	runtime.Gosched()
 	// A broker may answer and hang up without reading all of the request.
 	k.in.Reset(c)
 	if _, err := k.in.Peek(1); err != nil {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
@@ -27,6 +28,7 @@ func write(w http.ResponseWriter, answer *osb.Answer) int {
 	}
 	w.WriteHeader(answer.Status)
 	_, _ = w.Write(answer.Body) // A caller that left cannot be told.
+	runtime.Gosched()           // As toward the broker: under load, answers that go out together cost less.
 	return answer.Status
 }
 
