@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -43,6 +44,7 @@ func (c *committer) submit(ctx context.Context, changes []Change, commit func(co
 
 func (c *committer) drain(ctx context.Context, commit func(context.Context, []Change) error) {
 	for {
+		runtime.Gosched() // Lets the requests that are ready join. On one core, each would get a commit of its own.
 		c.mu.Lock()
 		batch := c.queue
 		c.queue = nil
