@@ -88,7 +88,7 @@ func serve(ctx context.Context, o server.Options) error {
 	// The live heap is a few megabytes, so the collector would run hundreds of times a second under
 	// load. These bytes are never touched and cost no memory; unlike a higher GOGC, they do not
 	// multiply the heap when it is large.
-	ballast := make([]byte, 8<<20)
+	ballast := make([]byte, 16<<20)
 	defer runtime.KeepAlive(ballast)
 	return server.Run(ctx, o)
 }

@@ -6,13 +6,13 @@ import (
 	"io"
 	"net/http"
 	"net/http/httputil"
-	"runtime"
 	"strconv"
 	"sync"
 	"time"
 
 	"github.com/valyala/fasthttp"
 
+	"osb-proxy/internal/batch"
 	"osb-proxy/internal/budget"
 	"osb-proxy/internal/config"
 	"osb-proxy/internal/osb"
@@ -144,11 +144,8 @@ func (w *wire) exchange(ctx context.Context, c *conn, r *Request) (answer *osb.A
 
 	_ = c.SetDeadline(time.Now().Add(tryTimeout)) // If that fails, so does the write.
 	request := w.encode(k, r)
-	// Under load, the first yield lets other requests get as far, so that the kernel wakes the broker once
-	// for all of them. The second gives the answer time to come, which saves a read. Each is worth a tenth.
-	runtime.Gosched()
+	batch.Gather()
 	_, writeErr := c.Write(request)
-	runtime.Gosched()
 	// A broker may answer and hang up without reading all of the request.
 	k.in.Reset(c)
 	if _, err := k.in.Peek(1); err != nil {

@@ -71,4 +71,3 @@ func (l *Lease) Release() {
 	l.held = 0
 	l.buffers = nil
 }
-

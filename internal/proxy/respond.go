@@ -5,11 +5,11 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"runtime"
 	"strconv"
 	"strings"
 	"time"
 
+	"osb-proxy/internal/batch"
 	"osb-proxy/internal/osb"
 )
 
@@ -28,7 +28,7 @@ func write(w http.ResponseWriter, answer *osb.Answer) int {
 	}
 	w.WriteHeader(answer.Status)
 	_, _ = w.Write(answer.Body) // A caller that left cannot be told.
-	runtime.Gosched()           // As toward the broker: under load, answers that go out together cost less.
+	batch.Gather()              // net/http sends a short answer when the handler returns.
 	return answer.Status
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"osb-proxy/internal/batch"
 	"osb-proxy/internal/broker"
 	"osb-proxy/internal/budget"
 	"osb-proxy/internal/lifecycle"
@@ -61,6 +62,7 @@ func (m *mount) answer(ctx context.Context, w http.ResponseWriter, r *http.Reque
 		return m.turnAway(ctx, w, r, c, bodyError(operation, err))
 	}
 
+	batch.Gather()
 	prepareHeader(r.Header)
 	answer, err := m.lifecycle.Handle(ctx, c)
 	if errors.Is(err, lifecycle.ErrStream) {

@@ -18,13 +18,13 @@ func NewLog(w io.Writer) *zap.Logger {
 }
 
 const (
-	burstWindow = 5 * time.Millisecond
+	burstWindow = 20 * time.Millisecond
 	// burstLines may be written one by one in a window. Any more wait for its end, or for burstBytes.
 	burstLines = 8
-	burstBytes = 32 << 10
+	burstBytes = 64 << 10
 )
 
-// burstWriter writes each line at once until lines come faster than a thousand or so a second, and
+// burstWriter writes each line at once until lines come faster than 400 a second, and
 // only then gathers them. zap's own buffer would hold every line back, and lose it in a crash.
 type burstWriter struct {
 	mu      sync.Mutex

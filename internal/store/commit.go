@@ -2,10 +2,11 @@ package store
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
+
+	"osb-proxy/internal/batch"
 )
 
 // committer groups writes. A lone write is committed at once; those that arrive meanwhile share the
@@ -44,23 +45,23 @@ func (c *committer) submit(ctx context.Context, changes []Change, commit func(co
 
 func (c *committer) drain(ctx context.Context, commit func(context.Context, []Change) error) {
 	for {
-		runtime.Gosched() // Lets the requests that are ready join. On one core, each would get a commit of its own.
+		batch.Gather()
 		c.mu.Lock()
-		batch := c.queue
+		writes := c.queue
 		c.queue = nil
-		c.busy = len(batch) > 0
+		c.busy = len(writes) > 0
 		c.mu.Unlock()
-		if len(batch) == 0 {
+		if len(writes) == 0 {
 			return
 		}
 		var changes []Change
-		for _, w := range batch {
+		for _, w := range writes {
 			changes = append(changes, w.changes...)
 		}
 		bounded, cancel := context.WithTimeout(ctx, 5*time.Second+time.Duration(len(changes))*time.Millisecond)
 		err := commit(bounded, changes)
 		cancel()
-		for _, w := range batch {
+		for _, w := range writes {
 			w.done <- err
 		}
 	}
