@@ -13,7 +13,7 @@ const (
 	freeBody = 4 << 10
 )
 
-// spares are used buffers of three sizes. Allocating each body anew would take a third of the time of a 60 kB update.
+// spares are used buffers of three sizes. Allocating each body anew would cost a seventh of the 60 kB updates a second.
 var spares = [...]struct {
 	size int
 	sync.Pool
