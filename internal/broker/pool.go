@@ -34,7 +34,7 @@ func (c *conn) abort() { _ = c.socket.Close() }
 func (c *conn) isQuiet() bool {
 	var peekErr error
 	err := c.raw.Control(func(fd uintptr) {
-		_, _, peekErr = syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK|syscall.MSG_DONTWAIT) //nolint:gosec // A descriptor fits.
+		_, _, peekErr = syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
 	})
 	return err == nil && errors.Is(peekErr, syscall.EAGAIN)
 }

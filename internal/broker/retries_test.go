@@ -102,7 +102,7 @@ func TestTheRetryLoop(t *testing.T) {
 			}), unobserved{}), c.method)
 			s.Safety = c.safety
 			result := s.Forward(t.Context(), nil)
-			got := ""
+			var got string
 			if result.Err != nil {
 				got = result.Err.Error()
 			} else {

@@ -55,6 +55,16 @@ func try(ctx context.Context, w *wire, method string) (*osb.Answer, *Failure) {
 	return answer, f
 }
 
+// keepConnection leaves an idle connection that the broker is known to keep alive.
+func keepConnection(t *testing.T, w *wire) {
+	t.Helper()
+	for range 2 {
+		if _, f := try(t.Context(), w, http.MethodGet); f != nil {
+			t.Fatal(f)
+		}
+	}
+}
+
 func TestAnswersOfEveryShape(t *testing.T) {
 	const start = "HTTP/1.1 200 OK\r\n"
 	large := strings.Repeat("x", 1<<20)
@@ -105,8 +115,7 @@ func TestOnlyAGETIsRepeatedWhenAKeptConnectionIsDropped(t *testing.T) {
 			}
 			_, _ = io.WriteString(c, plainAnswer)
 		})
-		try(t.Context(), w, http.MethodGet)
-		try(t.Context(), w, http.MethodGet)
+		keepConnection(t, w)
 		_, f := try(t.Context(), w, method)
 		if requests.Load() != want || (f != nil && f.Sent) != (method != http.MethodGet) {
 			t.Errorf("%s: the broker got %d requests, and the failure is %+v", method, requests.Load(), f)
@@ -120,8 +129,7 @@ func TestAnIdleConnectionThatTheBrokerClosedIsNotUsed(t *testing.T) {
 		kept <- c
 		_, _ = io.WriteString(c, plainAnswer)
 	})
-	try(t.Context(), w, http.MethodGet)
-	try(t.Context(), w, http.MethodGet)
+	keepConnection(t, w)
 	rig.Must(t, (<-kept).Close())
 	rig.Eventually(t, "the close arrives", func() bool { return !w.idle[0].isQuiet() })
 	if _, f := try(t.Context(), w, http.MethodPatch); f != nil {

@@ -127,7 +127,7 @@ func (a *Answer) WithAdvice(code, sentence string) *Answer {
 	members, ok := root.Children()
 	description := root.Member("description")
 	text, isText := description.Text()
-	if err != nil || !ok || !root.IsObject() || !(isText || description.IsNull()) {
+	if err != nil || !ok || !root.IsObject() || (!isText && !description.IsNull()) {
 		return a
 	}
 	o := object{Value: root}

@@ -43,14 +43,15 @@ func (s *scanner) next() bool {
 		return false
 	}
 	isFirst := s.child.Raw == nil
-	s.failed = !(isFirst || s.take(',')) || !s.readChild()
+	separated := isFirst || s.take(',')
+	s.failed = !separated || !s.readChild()
 	return !s.failed
 }
 
 func (s *scanner) readChild() bool {
 	s.skipSpace()
 	start := s.at
-	if s.parent.IsObject() && !(s.readName() && s.take(':')) {
+	if s.parent.IsObject() && (!s.readName() || !s.take(':')) {
 		return false
 	}
 	s.skipSpace()

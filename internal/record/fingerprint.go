@@ -76,7 +76,8 @@ const (
 func (f Fingerprinter) sum(domain byte, data []byte) Fingerprint {
 	const maxScratch = 64 << 10
 	m, _ := f.key.macs.Get().(*mac)
-	input := append(m.scratch[:0], domain)
+	input := m.scratch[:0]
+	input = append(input, domain)
 	input = binary.AppendUvarint(input, uint64(len(f.instance)))
 	input = append(input, f.instance...)
 	m.Reset()
