@@ -48,3 +48,25 @@ func TestEachShareHasRoomWhateverTheOthersTake(t *testing.T) {
 		}
 	}
 }
+
+func TestABodyLastsUntilItIsRecycled(t *testing.T) {
+	read := func(lease *Lease, text string) []byte {
+		body, err := lease.ReadAll(strings.NewReader(text), int64(len(text)), 1<<20)
+		if err != nil || string(body) != text {
+			t.Fatalf("got %d of %d bytes, %v", len(body), len(text), err)
+		}
+		return body
+	}
+	for _, size := range []int{6000, 60_000, 400_000} {
+		var first, second, third Lease
+		text := strings.Repeat("a", size)
+		body := read(&first, text)
+		first.Release()
+		read(&second, strings.Repeat("b", size))
+		second.Recycle()
+		read(&third, strings.Repeat("c", size-1))
+		if string(body) != text {
+			t.Errorf("a body of %d bytes was overwritten", size)
+		}
+	}
+}
