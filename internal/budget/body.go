@@ -35,7 +35,7 @@ func (l *Lease) ReadAll(r io.Reader, length int64, limit int) ([]byte, error) {
 	var body []byte
 	for len(body) < most {
 		if len(body) == cap(body) {
-			larger, err := l.buffer(size)
+			larger, err := l.buffer(size, cap(body))
 			if err != nil {
 				return body, err
 			}
@@ -54,8 +54,9 @@ func (l *Lease) ReadAll(r io.Reader, length int64, limit int) ([]byte, error) {
 	return body, ErrTooLarge
 }
 
-// buffer returns an empty buffer of at least this size, or ErrFull.
-func (l *Lease) buffer(size int) ([]byte, error) {
+// buffer returns an empty buffer of at least this size, or ErrFull. A body that outgrows the spares
+// pays only for the difference, since its earlier buffer becomes garbage.
+func (l *Lease) buffer(size, outgrown int) ([]byte, error) {
 	if size <= freeBody {
 		return make([]byte, 0, size), nil
 	}
@@ -74,7 +75,7 @@ func (l *Lease) buffer(size int) ([]byte, error) {
 		l.buffers = append(l.buffers, buffer)
 		return *buffer, nil
 	}
-	if err := l.Grow(size); err != nil {
+	if err := l.Grow(size - outgrown); err != nil {
 		return nil, err
 	}
 	return make([]byte, 0, size), nil

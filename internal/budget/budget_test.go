@@ -70,3 +70,11 @@ func TestABodyLastsUntilItIsRecycled(t *testing.T) {
 		}
 	}
 }
+
+func TestALargeBodyCostsLittleMoreThanItsSize(t *testing.T) {
+	const size = 4 << 20
+	lease := Lease{Share: NewPool(1 << 30).NewShare()}
+	if _, err := lease.ReadAll(strings.NewReader(strings.Repeat("x", size)), size, size); err != nil || lease.held > size+2*firstRead {
+		t.Errorf("it costs %d bytes, %v", lease.held, err)
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -84,14 +85,16 @@ func TestACatalogThatCameWhileMemoryWasShortIsReadLater(t *testing.T) {
 
 	// Five large binds leave room for a request, but not for the catalog as well.
 	const binds = 5
-	var arrived, answered sync.WaitGroup
-	arrived.Add(binds)
+	var arrived atomic.Int32
+	var answered sync.WaitGroup
 	release := make(chan struct{})
-	broker.SetFault(failing(http.MethodPut, binds, sim.Fault{Status: http.StatusCreated, Then: func() { arrived.Done(); <-release }}))
+	broker.SetFault(failing(http.MethodPut, binds, sim.Fault{Status: http.StatusCreated, Then: func() { arrived.Add(1); <-release }}))
 	for range binds {
 		answered.Go(func() { p.Do(http.MethodPut, bindingPath, strings.Repeat("x", 4<<20)) })
 	}
-	arrived.Wait()
+	if !rig.Await(time.Minute, func() bool { return arrived.Load() == binds }) {
+		t.Errorf("only %d binds fit", arrived.Load())
+	}
 	p.Do(http.MethodGet, "/v2/catalog", "")
 	during := p.Edit("db", sized("eu", 2))
 	close(release)
