@@ -44,7 +44,7 @@ func main() {
 	b := new(bench)
 	only := flag.String("only", "peers,paths,stores,latency,growth,limits,commands", "the sections to run; soak is one too")
 	flag.IntVar(&b.rounds, "rounds", 5, "interleaved runs of each workload; the median counts")
-	flag.DurationVar(&b.duration, "duration", 3*time.Second, "length of each run, in whole seconds")
+	flag.DurationVar(&b.duration, "duration", 2*time.Second, "length of each run, in whole seconds")
 	flag.DurationVar(&b.soak, "soak", 10*time.Minute, "length of the soak")
 	flag.StringVar(&b.match, "match", "", "only workloads whose name holds this text")
 	flag.Parse()
@@ -67,7 +67,7 @@ func (b *bench) run(sections []string) (err error) {
 	}()
 	for _, program := range []string{"nginx", "caddy", "wrk", "taskset", "prlimit", "time", "openssl"} {
 		if _, err := exec.LookPath(program); err != nil {
-			return errors.New(program + " is missing; on Debian: apt-get install nginx libnginx-mod-http-lua lua-cjson caddy wrk time postgresql")
+			return errors.New(program + " is missing; on Debian: apt-get install nginx libnginx-mod-http-lua lua-cjson caddy wrk time openssl postgresql")
 		}
 	}
 	b.binary = must(filepath.Abs(b.binary))
