@@ -104,7 +104,7 @@ func denial(refused []filter.Finding) string {
 
 // listPaths joins the paths of the findings that satisfy test.
 func listPaths(findings []filter.Finding, test func(filter.Finding) bool) string {
-	return listNames((&filter.Decision{Findings: findings}).PathsWhere(test))
+	return listNames(filter.PathsWhere(findings, test))
 }
 
 // listNames joins the first few names, so that the advice after them is not cut off.

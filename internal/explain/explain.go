@@ -178,7 +178,7 @@ func (r *Report) addPlans(u *update) {
 
 // Paths lists the paths of the parameters that satisfy test.
 func (r *Report) Paths(test func(filter.Finding) bool) []string {
-	return (&filter.Decision{Findings: r.Parameters}).PathsWhere(test)
+	return filter.PathsWhere(r.Parameters, test)
 }
 
 // StripsRejected reports whether the proxy strips what the broker's rejection objects to.

@@ -42,7 +42,7 @@ func list(paths []string) string {
 }
 
 func (d *Decision) refused(change Change) []string {
-	return d.PathsWhere(func(f Finding) bool { return f.Action == Refuse && f.Change == change })
+	return PathsWhere(d.Findings, func(f Finding) bool { return f.Action == Refuse && f.Change == change })
 }
 
 // Refusal is the answer to a refused update. It names paths, never values.
@@ -74,7 +74,7 @@ func unchecked(paths []string, platform osb.Platform, policyApplies bool) string
 // they have nothing to do with it, and code is CodeChanged or empty.
 func (d *Decision) Advice(platform osb.Platform) (code, text string) {
 	var sentences []string
-	if paths := d.PathsWhere(Finding.IsForwardedChange); paths != nil {
+	if paths := PathsWhere(d.Findings, Finding.IsForwardedChange); paths != nil {
 		code = CodeChanged
 		claim := "Changed, but may only be set at provisioning"
 		if d.Has(func(f Finding) bool { return f.Reason == ReasonUnnamed }) {
@@ -82,7 +82,7 @@ func (d *Decision) Advice(platform osb.Platform) (code, text string) {
 		}
 		sentences = append(sentences, fmt.Sprintf("%s (%s): %s. Put the earlier value back and %s.", claim, code, list(paths), Again(platform)))
 	}
-	if paths := d.PathsWhere(Finding.IsUnchecked); paths != nil {
+	if paths := PathsWhere(d.Findings, Finding.IsUnchecked); paths != nil {
 		isOutright := func(f Finding) bool { return f.IsUnchecked() && slices.Contains(d.Outright, f.Path) }
 		sentences = append(sentences, unchecked(paths, platform, d.Has(isOutright)))
 	}

@@ -89,13 +89,13 @@ func (d *Decision) Has(test func(Finding) bool) bool { return slices.ContainsFun
 
 // Paths lists the paths that got this action.
 func (d *Decision) Paths(action Action) []string {
-	return d.PathsWhere(func(f Finding) bool { return f.Action == action })
+	return PathsWhere(d.Findings, func(f Finding) bool { return f.Action == action })
 }
 
 // PathsWhere lists the paths of the findings that satisfy test.
-func (d *Decision) PathsWhere(test func(Finding) bool) []string {
+func PathsWhere(findings []Finding, test func(Finding) bool) []string {
 	var paths []string
-	for _, f := range d.Findings {
+	for _, f := range findings {
 		if test(f) {
 			paths = append(paths, f.Path)
 		}
