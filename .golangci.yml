@@ -34,6 +34,9 @@ linters:
       # Tests start programs, read files by computed names and use seeded random numbers.
       - path: (^test/|_test\.go$)
         linters: [gosec]
+      # gosec's taint analysis (G7xx) reports different findings from run to run on the same code.
+      - text: '^G7\d\d:'
+        linters: [gosec]
 
 formatters:
   enable: [gofmt]

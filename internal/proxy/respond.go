@@ -27,7 +27,7 @@ func write(w http.ResponseWriter, answer *osb.Answer) int {
 		header.Set("Content-Length", strconv.Itoa(len(answer.Body)))
 	}
 	w.WriteHeader(answer.Status)
-	_, _ = w.Write(answer.Body) //nolint:gosec // The body is relayed as it is. A caller that left cannot be told.
+	_, _ = w.Write(answer.Body) // A caller that left cannot be told.
 	batch.Gather()              // net/http sends a short answer when the handler returns.
 	return answer.Status
 }
