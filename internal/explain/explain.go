@@ -2,11 +2,8 @@ package explain
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
-
-	lru "github.com/hashicorp/golang-lru/v2"
 
 	"osb-proxy/internal/filter"
 	"osb-proxy/internal/osb"
@@ -91,10 +88,6 @@ func (b Broker) ExplainAfter(edit Edit, answer *osb.Answer) (Report, error) {
 
 func list(names []string) string { return strings.Join(names, ", ") + "." }
 
-// rejections remembers readings. One takes longer than all the rest of a report, and the instances
-// of one broker fail with the same few texts.
-var rejections, _ = lru.New[string, filter.Rejection](256) // It fails only for a size below 1.
-
 func (u *update) readRejection(description string) filter.Rejection {
 	var keys []string
 	if u.edit.Partial {
@@ -105,13 +98,7 @@ func (u *update) readRejection(description string) filter.Rejection {
 			keys = append(keys, parameter.Name)
 		}
 	}
-	question := fmt.Sprintf("%s %q %q", u.profile.Name(), description, keys)
-	rejection, known := rejections.Get(question)
-	if !known {
-		rejection = u.profile.Rejection(description, keys)
-		rejections.Add(question, rejection)
-	}
-	return rejection
+	return u.profile.Rejection(description, keys)
 }
 
 // violations validates what would reach the broker against the current plan, as brokers do. For a

@@ -2,6 +2,7 @@ package profile
 
 import (
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 	"sync"
@@ -49,91 +50,63 @@ const (
 	quotedName = `"[^"\n]*"|'[^'\n]*'|` + "`[^`\n]*`"
 	anyName    = `(?:` + quotedName + `|` + bareName + `)`
 	nameList   = anyName + `(?:(?:,\s*|,? and )` + anyName + `)*`
-
-	// maxDescription keeps the work small. Cutting a longer text could cut a path down to a key.
-	maxDescription = 8 << 10
 )
 
-var (
-	placeholders = strings.NewReplacer(
-		"KEYS", `(\[`+nameList+`\]|`+nameList+`)`,
-		"KEY", `(`+anyName+`)`,
-		"NOUN", `\b(?:key|field|param|parameter|argument|attribute|option|propert(?:y|ie))(?:s|\(s\))?`,
-		// The clause ends here. One that goes on ("while", "to", "in") is about a state, a value or an inner key.
-		" END", `(?: (?:after|once) (?:creation|created|provisioning|provisioned)| (?:in|on|during) (?:an )?updates?)?`+
-			`(?:\.?\s*$|\.\s|[,;\n)\]])`,
-	)
-	anyWording  = sync.OnceValue(compileWordings)
-	namePattern = regexp.MustCompile(anyName)
-	wordPattern = regexp.MustCompile(`[\pL\pN_-]+`)
-	// clauseStart matches the text before the subject of a clause.
-	clauseStart = regexp.MustCompile(`(?:^\s*|[:;,.*-]\s+|\n\s*|(?:^|\s)[(\[])$`)
+var placeholders = strings.NewReplacer(
+	"KEYS", `(\[`+nameList+`\]|`+nameList+`)`,
+	"KEY", `(`+anyName+`)`,
+	"NOUN", `\b(?:key|field|param|parameter|argument|attribute|option|propert(?:y|ie))(?:s|\(s\))?`,
+	// The clause ends here. One that goes on ("while", "to", "in") is about a state, a value or an inner key.
+	" END", `(?: (?:after|once) (?:creation|created|provisioning|provisioned)| (?:in|on|during) (?:an )?updates?)?`+
+		`(?:\.?\s*$|\.\s|[,;\n)\]])`,
 )
 
-// compileWordings returns one expression, with a group for each wording.
-func compileWordings() *regexp.Regexp {
-	patterns := make([]string, len(wordings))
-	for i, wording := range wordings {
-		patterns[i] = placeholders.Replace(wording.pattern)
-	}
-	return regexp.MustCompile(`(?i)` + strings.Join(patterns, "|"))
+// compiledWording is a wording's expression, whose one group holds the names.
+type compiledWording struct {
+	*regexp.Regexp
+	tree *syntax.Regexp
 }
 
-// NamedKeys returns those of a request's top-level keys that a rejection names as not allowed in an
-// update, in the order of keys.
-//
-// Reading stops where the text mentions a key in any other way: what follows may be about that key's
-// members, and the update has another fault anyway. Some decoders name an inner key with no path at
-// all. Its namesake at the top level is then returned, and the broker rejects the update without it too.
-func NamedKeys(description string, keys []string) []string {
-	if len(description) > maxDescription {
-		return nil
+var compiledWordings = sync.OnceValue(func() []compiledWording {
+	compiled := make([]compiledWording, len(wordings))
+	for i, wording := range wordings {
+		pattern := `(?i)` + placeholders.Replace(wording.pattern)
+		compiled[i].Regexp = regexp.MustCompile(pattern)
+		compiled[i].tree, _ = syntax.Parse(pattern, syntax.Perl) // It has compiled.
 	}
-	mentions := firstWords(keys)
-	named := map[string]bool{}
-	read := 0
-	for _, match := range anyWording().FindAllStringSubmatchIndex(description, -1) {
-		before := description[read:match[0]]
-		if mentionsAny(before, mentions) {
-			break
-		}
-		start, end := namesIn(match)
-		if start == match[0] && !clauseStart.MatchString(before) {
-			break // As in "a size above quota is not allowed".
-		}
-		for _, name := range namePattern.FindAllString(description[start:end], -1) {
-			named[strings.Trim(name, "\"'`")] = true
-		}
-		read = match[1]
-	}
+	return compiled
+})
 
-	var found []string
-	for _, key := range keys {
-		if named[key] {
-			found = append(found, key)
+// statement is a place where a text uses a wording, and where the names lie in that.
+type statement struct{ start, end, namesStart, namesEnd int }
+
+// findStatements returns the statements of a text in order. Of two that start together, the table's first comes first.
+func findStatements(text string) []statement {
+	upper := strings.ToUpper(text)
+	var found []statement
+	for _, wording := range compiledWordings() {
+		if !hasWords(upper, wording.tree) {
+			continue
+		}
+		for _, match := range wording.FindAllStringSubmatchIndex(text, -1) {
+			found = append(found, statement{match[0], match[1], match[2], match[3]})
 		}
 	}
+	slices.SortStableFunc(found, func(a, b statement) int { return a.start - b.start })
 	return found
 }
 
-// namesIn returns the bounds of the one group that took part in a match.
-func namesIn(match []int) (start, end int) {
-	groups := match[2:]
-	i := slices.IndexFunc(groups, func(offset int) bool { return offset >= 0 })
-	return groups[i], groups[i+1]
-}
-
-// firstWords returns the word that each key starts with, in lower case. Any path into the key holds it.
-func firstWords(keys []string) map[string]bool {
-	words := make(map[string]bool, len(keys))
-	for _, key := range keys {
-		words[strings.ToLower(wordPattern.FindString(key))] = true
+// hasWords reports whether a text in upper case holds the words that an expression cannot match without.
+// That rules out nearly all wordings, in a fraction of the time that running them takes.
+func hasWords(upper string, expression *syntax.Regexp) bool {
+	has := func(part *syntax.Regexp) bool { return hasWords(upper, part) }
+	switch expression.Op {
+	case syntax.OpLiteral:
+		return strings.Contains(upper, string(expression.Rune)) // The parser has put it in upper case.
+	case syntax.OpAlternate:
+		return slices.ContainsFunc(expression.Sub, has)
+	case syntax.OpConcat:
+		return !slices.ContainsFunc(expression.Sub, func(part *syntax.Regexp) bool { return !has(part) })
 	}
-	return words
-}
-
-func mentionsAny(text string, words map[string]bool) bool {
-	return slices.ContainsFunc(wordPattern.FindAllString(text, -1), func(word string) bool {
-		return words[strings.ToLower(word)]
-	})
+	return true
 }

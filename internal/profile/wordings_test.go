@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -136,7 +137,22 @@ func TestEachWordingHasOneGroupAndAnExample(t *testing.T) {
 	}
 }
 
+func TestNoWordingIsRuledOutThatMatches(t *testing.T) {
+	for _, description := range slices.Concat(slices.Collect(maps.Keys(telling)), misleading) {
+		for _, wording := range compiledWordings() {
+			if wording.MatchString(description) && !hasWords(strings.ToUpper(description), wording.tree) {
+				t.Errorf("%.200s\n is ruled out for %s", description, wording)
+			}
+		}
+	}
+}
+
 func BenchmarkNamedKeys(b *testing.B) {
+	b.Run("typical", func(b *testing.B) {
+		for b.Loop() {
+			NamedKeys("The value provided for region is invalid: unrecognized field", requestKeys)
+		}
+	})
 	for name, unit := range map[string]string{"list": "a, ", "findings": "a is immutable, ", "quotes": `"'`} {
 		description := strings.Repeat(unit, maxDescription/len(unit))
 		b.Run(name, func(b *testing.B) {
