@@ -25,7 +25,7 @@ type storeFlags struct {
 }
 
 func (f *storeFlags) register(flags *pflag.FlagSet) {
-	flags.StringVar(&f.DataDir, "data-dir", "./data", "`folder` of the embedded store, the fingerprint key and the control socket")
+	flags.StringVar(&f.DataDir, "data-dir", "./data", "`folder` of the embedded store, the fingerprint key, the journal and the control socket")
 	flags.StringVar(&f.PostgresURL, "postgres-url", "", "keep records in PostgreSQL at this `URL`, so that replicas can share them")
 	flags.StringVar(&f.postgresURLFile, "postgres-url-file", "", "`file` that holds the PostgreSQL URL")
 	flags.StringVar(&f.postgresService, "postgres-service", "", "on Cloud Foundry, the `name` of the PostgreSQL service, if several are bound")

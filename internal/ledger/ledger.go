@@ -41,17 +41,21 @@ type Ledger struct {
 	metrics *metrics.Metrics
 	locks   locks
 	queue   queue
+	journal journal
 	trust   trust
 	history history
 }
 
 // New returns a ledger. Run must be running for history and queued changes to be written.
-func New(s Store, log *zap.Logger, m *metrics.Metrics) *Ledger {
-	return &Ledger{store: s, log: log, metrics: m}
+// journalDir is created when the store first fails. If it is empty, there is no journal.
+func New(s Store, journalDir string, log *zap.Logger, m *metrics.Metrics) *Ledger {
+	return &Ledger{store: s, journal: journal{dir: journalDir}, log: log, metrics: m}
 }
 
 // Offline returns a ledger for a command, which reports its own errors.
-func Offline(s Store) *Ledger { return New(s, zap.NewNop(), metrics.New(prometheus.NewRegistry(), "")) }
+func Offline(s Store) *Ledger {
+	return New(s, "", zap.NewNop(), metrics.New(prometheus.NewRegistry(), ""))
+}
 
 // Key returns the key that the records' fingerprints are made with.
 func (l *Ledger) Key() *record.Key { return l.store.Key() }
@@ -93,10 +97,12 @@ func (l *Ledger) writeNow(ctx context.Context, key store.Key, e edit) error {
 
 // write is for something that has happened at the broker. If the store fails, or earlier changes
 // still wait for it, the change is queued.
-func (l *Ledger) write(ctx context.Context, key store.Key, e edit) {
-	if l.queue.of(key) != nil || l.writeNow(ctx, key, e) != nil {
-		l.queueWrite(key, e)
+func (l *Ledger) write(ctx context.Context, key store.Key, e edit) (queued bool) {
+	if l.queue.of(key) == nil && l.writeNow(ctx, key, e) == nil {
+		return false
 	}
+	l.queueWrite(key, e)
+	return true
 }
 
 func (l *Ledger) logFault(operation string, key store.Key, err error) {
@@ -135,7 +141,7 @@ func (l *Ledger) Run(ctx context.Context) {
 	}
 	err := l.Flush(ctx)
 	for key := range l.queue.all() {
-		l.log.Error("stopping with a change that the store never took; this record may be out of date: drop it with osb-proxy instances forget",
+		l.log.Error("stopping with a change that the store never took; unless the proxy starts again with this data folder, drop the record with osb-proxy instances forget",
 			zap.String("broker", key.Broker), zap.String("instance", key.Instance), zap.Error(err))
 	}
 }

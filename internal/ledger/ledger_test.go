@@ -27,6 +27,8 @@ type replicas struct {
 	t        *testing.T
 	store    *faulty.Store
 	one, two *Ledger
+	// journal is that of the first.
+	journal string
 	// on is the ledger that steps go to, and op the last operation.
 	on *Ledger
 	op *Operation
@@ -35,9 +37,17 @@ type replicas struct {
 func newReplicas(t *testing.T) *replicas {
 	t.Helper()
 	s := faulty.NewStore(t)
-	r := &replicas{t: t, store: s, one: Offline(s), two: Offline(s)}
-	r.on = r.one
+	r := &replicas{t: t, store: s, two: Offline(s), journal: t.TempDir()}
+	r.start()
 	return r
+}
+
+// start puts a new process in the place of the first ledger.
+func (r *replicas) start() {
+	r.one = Offline(r.store)
+	r.one.journal.dir = r.journal
+	rig.Must(r.t, r.one.ReplayJournal(r.t.Context()))
+	r.on = r.one
 }
 
 func (r *replicas) run(step string) {
@@ -48,6 +58,8 @@ func (r *replicas) run(step string) {
 		r.on = r.one
 	case "two":
 		r.on = r.two
+	case "restart":
+		r.start()
 	case "down", "forgetful", "up":
 		r.store.Down = verb == "down"
 		r.store.LosesReplies = verb == "forgetful"
@@ -104,6 +116,17 @@ func TestARecordIsRightOrUnknown(t *testing.T) {
 		{"another replica was later", "down, provision a, up, two, provision b, one, flush", "unknown"},
 		{"or in between", "down, provision a, two, provision b, one, begin a, succeeded, up, two, flush, one, flush", "unknown"},
 		{"a deletion that waited", "provision a, down, delete, up, two, provision b, one, flush", "b"},
+
+		{"a crash while a change waits", "provision a, down, begin b, succeeded, up, restart", "unknown"},
+		{"or is on its way", "provision a, down, begin b, up, flush, restart", "unknown"},
+		{"or waits behind another", "provision a, begin a, down, succeeded, up, begin b, succeeded, restart", "unknown"},
+		{"or was not written ahead", "provision a, down, provision b, up, restart", "unknown"},
+		{"a poll does not then end an earlier run", "provision a, begin b, running, down, provision c, up, restart, done", "unknown"},
+		{"what the change left alone is kept", "provision a, down, begin a, succeeded, up, restart", "a"},
+		{"a rejected change is forgotten", "provision a, down, begin b, rejected, up, restart", "a"},
+		{"and so is one that has been written", "provision a, down, begin b, succeeded, up, flush, restart", "b"},
+		{"at once", "provision a, down, begin b, up, succeeded, restart", "b"},
+		{"a journal is replayed once", "provision a, down, begin b, up, restart, provision c, restart", "c"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			r := newReplicas(t)

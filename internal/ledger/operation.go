@@ -17,8 +17,8 @@ type Operation struct {
 	OnlyIfRecorded bool
 
 	id uint64
-	// begun is true once the record holds it.
-	begun bool
+	// begun is true once the record holds it, and journaled once the journal does.
+	begun, journaled bool
 }
 
 // NewOperation returns an operation that no record holds yet.
@@ -27,9 +27,11 @@ func NewOperation(key store.Key, intent record.Intent) *Operation {
 }
 
 // Begin writes an operation ahead, so that a crash or a lost reply leaves what it would change unknown
-// rather than wrong. It may be left out, and it may fail: End then writes the whole operation.
+// rather than wrong. If the store fails, the journal takes it. Begin may be left out: End then writes
+// the whole operation.
 func (l *Ledger) Begin(ctx context.Context, op *Operation) {
 	if l.queue.of(op.Key) != nil {
+		l.Journal(op)
 		return
 	}
 	id := op.id
@@ -44,7 +46,11 @@ func (l *Ledger) Begin(ctx context.Context, op *Operation) {
 		}
 		return r.Begin(id, intent, now)
 	})
-	op.begun = err == nil && <-begun
+	if err != nil {
+		l.Journal(op)
+		return
+	}
+	op.begun = <-begun
 }
 
 // Ending is what the broker's answer says of an operation.
@@ -65,12 +71,13 @@ const (
 // End writes what became of an operation. token is the broker's, for one that is Running.
 func (l *Ledger) End(ctx context.Context, op *Operation, ending Ending, token string) {
 	if ending == Rejected && !op.begun {
+		l.settleJournal(op, false)
 		return
 	}
 	ended := *op
 	now := time.Now()
 	fingerprint := l.Key().For(op.Key.Instance).Token(token)
-	l.write(ctx, op.Key, func(r *record.Record) *record.Record {
+	queued := l.write(ctx, op.Key, func(r *record.Record) *record.Record {
 		if (ended.Intent.Deletes || ended.OnlyIfRecorded) && r.Under(ended.Intent.Prefix) == nil {
 			return r
 		}
@@ -87,6 +94,7 @@ func (l *Ledger) End(ctx context.Context, op *Operation, ending Ending, token st
 		}
 		return r.Succeeded(ended.id, now)
 	})
+	l.settleJournal(op, queued)
 }
 
 // Provisioned replaces the record with that of a provision that the broker has accepted. If the broker
@@ -94,13 +102,14 @@ func (l *Ledger) End(ctx context.Context, op *Operation, ending Ending, token st
 func (l *Ledger) Provisioned(ctx context.Context, op *Operation, existed bool) {
 	intent := op.Intent
 	now := time.Now()
-	l.write(ctx, op.Key, func(r *record.Record) *record.Record {
+	queued := l.write(ctx, op.Key, func(r *record.Record) *record.Record {
 		next := &record.Record{Identity: intent.Identity, Updated: now, State: record.State{}.Apply(intent.Change)}
 		if old := r.Under(intent.Prefix); existed && old != nil {
 			next.State = old.Known().Intersect(next.State)
 		}
 		return next
 	})
+	l.settleJournal(op, queued)
 }
 
 // Polled ends the running operation with this id, unless a newer one has taken its place.

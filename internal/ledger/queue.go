@@ -17,7 +17,7 @@ const (
 	maxEditsPerBacklog = 16
 )
 
-// maxQueued is the number of backlogs at which the ledger is full.
+// maxQueued is the number of backlogs, or of files in the journal, at which the ledger is full.
 const maxQueued = 100_000
 
 // backlog is the changes to one record that wait for the store, in order. It is immutable.
@@ -74,11 +74,11 @@ func (q *queue) all() map[store.Key]*backlog {
 	return maps.Clone(q.backlogs)
 }
 
-// IsFull reports whether so many records wait for the store that no further one may be changed.
+// IsFull reports whether so many changes wait for the store that no further one may be made.
 func (l *Ledger) IsFull() bool {
 	l.queue.mu.RLock()
 	defer l.queue.mu.RUnlock()
-	return len(l.queue.backlogs) >= maxQueued
+	return len(l.queue.backlogs) >= maxQueued || l.journal.kept() >= maxQueued
 }
 
 // queueWrite keeps a change until the store takes it. Until then, this process reads as if it had.
@@ -105,7 +105,15 @@ func (l *Ledger) flushQueue(ctx context.Context) error {
 	q := &l.queue
 	q.flushing.Lock()
 	defer q.flushing.Unlock()
-	backlogs := q.all()
+	journaled := l.journal.kept() // Each of these is in the queue by now, or has left it.
+	if err := l.writeBacklogs(ctx, q.all()); err != nil {
+		return err
+	}
+	l.journal.release(journaled)
+	return nil
+}
+
+func (l *Ledger) writeBacklogs(ctx context.Context, backlogs map[store.Key]*backlog) error {
 	if len(backlogs) == 0 {
 		return nil
 	}
@@ -119,6 +127,7 @@ func (l *Ledger) flushQueue(ctx context.Context) error {
 		return err
 	}
 
+	q := &l.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for key, written := range backlogs {

@@ -33,8 +33,8 @@ func (b *Broker) Provision(ctx context.Context, c *Call) (*osb.Answer, error) {
 		b.Ledger.Supersede(c.Key)
 	}
 	guardsRecord := c.Trusted && (stale != nil || storeErr != nil)
-	if guardsRecord && storeErr == nil {
-		b.Ledger.Begin(ctx, op)
+	if guardsRecord {
+		b.writeAhead(ctx, op, storeErr != nil)
 	}
 
 	result := b.forward(ctx, c, nil)

@@ -163,6 +163,15 @@ func (b *Broker) read(ctx context.Context, c *Call) (*record.Record, error) {
 	return rec.Under(c.Route.Scope()), err
 }
 
+// writeAhead does not wait a second time for a store that has just failed.
+func (b *Broker) writeAhead(ctx context.Context, op *ledger.Operation, storeIsDown bool) {
+	if storeIsDown {
+		b.Ledger.Journal(op)
+	} else {
+		b.Ledger.Begin(ctx, op)
+	}
+}
+
 // end writes what the broker's answer says of an operation.
 func (b *Broker) end(ctx context.Context, op *ledger.Operation, result broker.Result) {
 	ending := endingOf(result)

@@ -156,8 +156,8 @@ func (b *Broker) send(ctx context.Context, c *Call, e *evidence, d *filter.Decis
 // begin writes an update ahead. A caller who may be a stranger writes nothing until the broker has answered.
 func (b *Broker) begin(ctx context.Context, c *Call, e *evidence, intent record.Intent) *ledger.Operation {
 	op := ledger.NewOperation(c.Key, intent)
-	if c.Trusted && !e.down[fromStore] {
-		b.Ledger.Begin(ctx, op)
+	if c.Trusted {
+		b.writeAhead(ctx, op, e.down[fromStore])
 	}
 	return op
 }

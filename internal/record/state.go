@@ -44,11 +44,11 @@ func (s State) Admit(claim State) State {
 // Change is what a request does to the state of an instance, if the broker accepts it.
 type Change struct {
 	// Plan is the plan afterwards. If it is empty, the plan stays.
-	Plan string
+	Plan string `json:"plan,omitzero"`
 	// Parameters holds the values that change.
-	Parameters Set
+	Parameters Set `json:"parameters,omitzero"`
 	// Replaces is true if nothing of the earlier state stays.
-	Replaces bool
+	Replaces bool `json:"replaces,omitzero"`
 }
 
 // maxStateValues bounds a record, counting the values inside others.

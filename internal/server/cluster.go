@@ -35,8 +35,8 @@ func (s *server) joinCluster() error {
 // Record implements cluster.Records.
 func (s *server) Record(ctx context.Context, broker, instanceID string) (*record.Record, record.Fingerprinter, error) {
 	key := store.NewKey(broker, instanceID)
-	stored, err := s.store.Get(ctx, key)
-	return stored, s.store.Key().For(key.Instance), err
+	stored, err := s.ledger.Get(ctx, key)
+	return stored, s.ledger.Key().For(key.Instance), err
 }
 
 func (s *server) awaitRegistrations(ctx context.Context) {

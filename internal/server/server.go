@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,7 +40,7 @@ type Options struct {
 	WebhookListen string
 	WebhookTLS    TLSFiles
 	Store         store.Options
-	// NoSocket leaves the data folder alone; it is for PostgreSQL.
+	// NoSocket is for PostgreSQL, where the data folder is otherwise needed only during an outage.
 	NoSocket bool
 	// DrainDelay is how long requests are still taken after readiness has failed, and DrainTimeout
 	// how long those under way then have to finish.
@@ -120,7 +121,10 @@ func Run(ctx context.Context, o Options) (err error) {
 	}
 	defer stopTracing()
 
-	s.ledger = ledger.New(s.store, o.Log, s.metrics)
+	s.ledger = ledger.New(s.store, filepath.Join(o.Store.DataDir, "journal"), o.Log, s.metrics)
+	if err := s.ledger.ReplayJournal(ctx); err != nil {
+		return err
+	}
 	wiring := proxy.Options{Ledger: s.ledger, Log: o.Log, Metrics: s.metrics, Tracer: tracer}
 	if s.agent != nil {
 		wiring.Platform = s.agent

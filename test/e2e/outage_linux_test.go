@@ -76,6 +76,30 @@ func TestChangesTooManyToKeepDoNotLeaveAnotherReplicasRecordStanding(t *testing.
 	}
 }
 
+func TestAKillDuringAnOutageLeavesNoWrongRecord(t *testing.T) {
+	t.Parallel()
+	broker := sim.NewGeneric(twoPlans(createSchema, closedUpdateSchema), rejectsRegion)
+	database := postgresOptions(t, rig.StartPostgres(t))
+	network := rig.NewRelay(t, database.PostgresURL)
+	flags := []string{"--broker-url", host(t, broker), "--postgres-url", network.URL, "--key-file", database.KeyFile}
+	p := spawn(t, t.TempDir(), flags...)
+	p.Offering = genericOffering
+	p.Provision("replaced", sized("old", 1))
+	p.Provision("resized", sized("eu", 1))
+
+	network.Cut()
+	want(t, p.Delete("replaced"), http.StatusOK)
+	want(t, p.Provision("replaced", sized("new", 1)), http.StatusCreated)
+	want(t, p.Edit("resized", sim.Object{"size": 2}), http.StatusOK)
+	p.kill()
+	network.Restore()
+
+	p = spawn(t, p.dataDir, flags...)
+	p.Offering = genericOffering
+	wantFailure(t, p.Edit("replaced", sized("old", 3)))
+	want(t, p.Edit("resized", sized("eu", 3)), http.StatusOK)
+}
+
 // The record would show the one value to be unchanged, and the other to be changed.
 func TestAStoreOutageMakesNoValueUnverified(t *testing.T) {
 	t.Parallel()

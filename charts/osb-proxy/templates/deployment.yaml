@@ -83,10 +83,9 @@ spec:
             {{- end }}
           # The store is named in the environment, so that commands run with kubectl exec need no flags.
           env:
+            - {name: OSB_PROXY_DATA_DIR, value: /data}
             {{- if $shared }}
             - {name: OSB_PROXY_POSTGRES_URL_FILE, value: "/etc/osb-proxy/postgres/{{ .Values.postgres.key }}"}
-            {{- else }}
-            - {name: OSB_PROXY_DATA_DIR, value: /data}
             {{- end }}
             {{- if .Values.fingerprintKey.existingSecret }}
             - {name: OSB_PROXY_KEY_FILE, value: "/etc/osb-proxy/key/{{ .Values.fingerprintKey.key }}"}
@@ -127,17 +126,17 @@ spec:
           {{- end }}
           volumeMounts:
             - {name: brokers, mountPath: /etc/osb-proxy/brokers, readOnly: true}
-            {{- if not $shared }}
             - {name: data, mountPath: /data}
-            {{- end }}
             {{- range $secrets }}
             - {name: {{ first . }}, mountPath: {{ index . 1 | quote }}, readOnly: true}
             {{- end }}
       volumes:
         - name: brokers
           configMap: {name: {{ include "osb-proxy.name" . }}}
-        {{- if not $shared }}
         - name: data
+        {{- if $shared }}
+          emptyDir: {} # For the journal of changes made while PostgreSQL is down.
+        {{- else }}
           persistentVolumeClaim: {claimName: {{ .Values.persistence.existingClaim | default (include "osb-proxy.name" .) | quote }}}
         {{- end }}
         {{- range $secrets }}

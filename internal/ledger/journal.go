@@ -1,0 +1,151 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/google/renameio/v2"
+	"go.uber.org/zap"
+
+	"osb-proxy/internal/record"
+	"osb-proxy/internal/store"
+)
+
+// journal is a folder with a file for each operation that the store could not take ahead of time.
+// The queue ends with the process; the journal lets the next one mark what was in it as unknown.
+type journal struct {
+	// dir is empty if there is no journal.
+	dir string
+
+	mu sync.Mutex
+	// queued is the operations whose end waits in the queue, oldest first.
+	queued []uint64
+}
+
+// journalEntry is the content of a file. Like a record, it holds fingerprints and no value.
+type journalEntry struct {
+	store.Key
+	record.Identity
+	record.Change
+	ID uint64 `json:"id,string"`
+}
+
+func (j *journal) path(id uint64) string {
+	return filepath.Join(j.dir, strconv.FormatUint(id, 10)+".json")
+}
+
+func (j *journal) add(op *Operation) error {
+	text, err := json.Marshal(journalEntry{op.Key, op.Intent.Identity, op.Intent.Change, op.id})
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(j.dir, 0o700); err != nil {
+		return err
+	}
+	return renameio.WriteFile(j.path(op.id), text, 0o600, renameio.WithTempDir(j.dir))
+}
+
+// remove may fail: a file that stays only makes some values unknown at the next start.
+func (j *journal) remove(id uint64) { _ = os.Remove(j.path(id)) }
+
+// keep holds an operation's file until the queue has been written.
+func (j *journal) keep(id uint64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.queued = append(j.queued, id)
+}
+
+func (j *journal) kept() int {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return len(j.queued)
+}
+
+// release removes the n oldest files that were kept.
+func (j *journal) release(n int) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, id := range j.queued[:n] {
+		j.remove(id)
+	}
+	j.queued = slices.Delete(j.queued, 0, n)
+}
+
+// Journal is Begin for when the store is known to be down. A deletion needs no file, since the record
+// of an instance that is gone misleads nobody.
+func (l *Ledger) Journal(op *Operation) {
+	if l.journal.dir == "" || op.journaled || op.Intent.Deletes {
+		return
+	}
+	if err := l.journal.add(op); err != nil {
+		l.logFault("journal", op.Key, err)
+		return
+	}
+	op.journaled = true
+}
+
+// settleJournal follows an operation's end. It stays in the journal for as long as only the queue has it.
+func (l *Ledger) settleJournal(op *Operation, queued bool) {
+	if queued && !op.begun {
+		l.Journal(op)
+	}
+	switch {
+	case !op.journaled:
+	case queued:
+		l.journal.keep(op.id)
+	default:
+		l.journal.remove(op.id)
+	}
+}
+
+// ReplayJournal marks as unknown whatever the operations that an earlier process left in the journal
+// may have changed. Call it before any request is served.
+func (l *Ledger) ReplayJournal(ctx context.Context) error {
+	files, _ := os.ReadDir(l.journal.dir) // A folder that cannot be read has not been written either.
+	if len(files) == 0 {
+		return nil
+	}
+	var changes []store.Change
+	for _, file := range files {
+		entry, err := readJournalEntry(filepath.Join(l.journal.dir, file.Name()))
+		if err != nil {
+			l.log.Warn("passing over a file of the journal", zap.String("file", file.Name()))
+			continue
+		}
+		changes = append(changes, store.Change{Key: entry.Key, Edit: entry.markUnknown})
+	}
+	if err := l.store.Apply(ctx, changes...); err != nil {
+		return fmt.Errorf("cannot write the journal %s to the store: %w", l.journal.dir, err)
+	}
+	l.log.Warn("the last run ended with changes that the store never took; they now count as unknown", zap.Int("changes", len(changes)))
+	for _, file := range files {
+		_ = os.Remove(filepath.Join(l.journal.dir, file.Name())) // Replaying it again does no harm.
+	}
+	return nil
+}
+
+func readJournalEntry(path string) (entry journalEntry, err error) {
+	text, err := os.ReadFile(path) //nolint:gosec // It lies in the data folder.
+	if err != nil {
+		return entry, err
+	}
+	err = json.Unmarshal(text, &entry)
+	return entry, err
+}
+
+// markUnknown keeps what is true whether or not the operation took effect.
+func (e journalEntry) markUnknown(r *record.Record) *record.Record {
+	if r.Under(e.Prefix) == nil {
+		return r
+	}
+	now := time.Now()
+	begun := r.Begin(e.ID, record.Intent{Identity: e.Identity, Change: e.Change}, now)
+	return begun.Advance(e.ID, record.Lost, record.Fingerprint{}, now)
+}
