@@ -45,6 +45,7 @@ func TestMain(m *testing.M) {
 var build = sync.OnceValues(func() ([]byte, error) {
 	cmd := exec.Command("go", "build", "-o", binDir, "./cmd/osb-proxy")
 	cmd.Dir = rig.Root()
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // As it is released.
 	return cmd.CombinedOutput()
 })
 

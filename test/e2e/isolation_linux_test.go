@@ -16,6 +16,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
 	"osb-proxy/test/gen"
 	"osb-proxy/test/rig"
 	"osb-proxy/test/sim"
@@ -45,7 +48,6 @@ func TestOneBrokersTroubleNeverReachesAnother(t *testing.T) {
 // meanwhile that every request to the other succeeds.
 func abuseOneBroker(t *testing.T, abuses ...func(*victim)) {
 	t.Helper()
-	prlimit := rig.Program(t, "prlimit")
 	v := &victim{t: t}
 	healthy := sim.NewGeneric(paddedCatalog(1_200_000), rejectsRegion)
 	config := t.TempDir()
@@ -53,11 +55,11 @@ func abuseOneBroker(t *testing.T, abuses ...func(*victim)) {
 		"\nparameters: {rules: [{provision_only: [wide0.x, wide1.x, wide2.x, wide3.x]}]}")
 	rig.Write(t, config, "healthy.yaml", "name: healthy\nmount: /healthy\nurl: "+host(t, healthy))
 
-	// The data limit counts the whole stack of each thread of a cgo build, used or not, so those are kept small.
 	dir := t.TempDir()
-	cmd := exec.Command(prlimit, "--data=268435456", "--stack=262144", binary(t), "serve", "--config", config, "--data-dir", dir)
+	cmd := exec.Command(binary(t), "serve", "--config", config, "--data-dir", dir)
 	cmd.Env = append(os.Environ(), "GOMEMLIMIT=204MiB", "GOMAXPROCS=2")
 	p := spawnCommand(t, dir, cmd)
+	p.limitMemory(256 << 20)
 	v.address = strings.TrimPrefix(p.URL, "http://")
 	v.Platform = rig.Platform{URL: p.URL + "/victim", Offering: genericOffering}
 
@@ -86,6 +88,19 @@ func abuseOneBroker(t *testing.T, abuses ...func(*victim)) {
 	}
 	p.kill()
 	running.Wait()
+}
+
+// limitMemory stands in for a container's limit. That counts only pages in use, while the data limit
+// also counts what the runtime has mapped at its start and not touched.
+func (p *proxy) limitMemory(size uint64) {
+	p.t.Helper()
+	process, err := procfs.NewProc(p.process.PID())
+	rig.Must(p.t, err)
+	status, err := process.NewStatus()
+	rig.Must(p.t, err)
+	const ballast = 16 << 20 // Untouched too, but the heap's own limit counts it.
+	limit := size + status.VmData - status.RssAnon - ballast
+	rig.Must(p.t, unix.Prlimit(p.process.PID(), unix.RLIMIT_DATA, &unix.Rlimit{Cur: limit, Max: limit}, nil))
 }
 
 // liveOneLife makes each kind of request once. Its update needs the catalog, the record and a large body.
