@@ -19,7 +19,8 @@ type Client struct {
 	transport Transport
 	observer  Observer
 	limit     *limit
-	outage    outage
+	// fetchOutage is of GET for an instance, which can stay broken while all else works.
+	outage, fetchOutage outage
 }
 
 // Observer is told of retries.
@@ -32,7 +33,10 @@ type Observer interface {
 
 // NewClient returns a client that makes its single tries with transport.
 func NewClient(transport Transport, observer Observer) *Client {
-	return &Client{transport: transport, observer: observer, limit: newLimit()}
+	return &Client{
+		transport: transport, observer: observer, limit: newLimit(),
+		outage: outage{gap: outageGap}, fetchOutage: outage{gap: fetchOutageGap},
+	}
 }
 
 // Session is the calls to a broker for one caller's request, all with that caller's credentials and
@@ -83,7 +87,7 @@ func describeSilence(result Result) string {
 func (s *Session) own(method, path, query string) Request {
 	header := http.Header{}
 	for name, values := range s.Request.Header {
-		aboutTheBody := strings.HasPrefix(name, "Content-") || strings.HasSuffix(name, "Idempotency-Key")
+		aboutTheBody := strings.HasPrefix(name, "Content-") || osb.IsDigest(name) || strings.HasSuffix(name, "Idempotency-Key")
 		aboutTheAnswer := strings.HasPrefix(name, "If-") || name == "Accept-Encoding" || name == "Range"
 		if !aboutTheBody && !aboutTheAnswer {
 			header[name] = values
@@ -114,7 +118,16 @@ func (s *Session) Catalog(ctx context.Context) (*osb.Answer, error) {
 	return s.ask(ctx, s.own(http.MethodGet, s.Route.CatalogPath(), ""))
 }
 
-// Fetch reads the instance. It sends no plan hint, since a wrong one gets 404.
+const (
+	fetchTimeout = 5 * time.Second
+	// fetchPatience is how long fetching can fail before that no longer counts as a passing fault.
+	fetchPatience = time.Minute
+	// fetchOutageGap is longer than Service Catalog waits between two tries of an update.
+	fetchOutageGap = time.Hour
+)
+
+// Fetch reads the instance. It sends no plan hint, since a wrong one gets 404. It returns neither an
+// answer nor an error once fetching has failed for so long that waiting for it is of no use.
 func (s *Session) Fetch(ctx context.Context) (*osb.Answer, error) {
 	const firstMinor = 14 // The version that added the endpoint.
 	r := s.own(http.MethodGet, s.Route.Resource, "")
@@ -122,7 +135,17 @@ func (s *Session) Fetch(ctx context.Context) (*osb.Answer, error) {
 	if err == nil && minor < firstMinor {
 		r.Header.Set(osb.HeaderVersion, "2."+strconv.Itoa(firstMinor))
 	}
-	return s.ask(ctx, r)
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	answer, err := s.ask(ctx, r)
+	if errors.Is(err, osb.ErrBusy) {
+		return nil, err
+	}
+	s.Client.fetchOutage.note(err != nil)
+	if time.Since(s.Client.fetchOutage.startOr(time.Now())) > fetchPatience {
+		err = nil
+	}
+	return answer, err
 }
 
 // Probe sends an update that is known to change nothing. A 409 is an answer to it, and is not retried.

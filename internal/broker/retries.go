@@ -88,8 +88,9 @@ func (s *Session) try(ctx context.Context, r Request, own bool) retry.Try {
 	if own && t.Cause == retry.Conflict {
 		t.Cause = retry.None
 	}
+	aboutThisCaller := t.Busy || answer.StatusOrZero() == http.StatusTooManyRequests
 	if !t.Final {
-		s.Client.outage.note(t.IsTransient() && !t.Busy)
+		s.Client.outage.note(t.IsTransient() && !aboutThisCaller)
 	}
 	if err == nil && answer.Status < http.StatusBadRequest {
 		s.Client.limit.succeeded()
@@ -122,9 +123,10 @@ func (s *Session) resend(ctx context.Context, r Request, own bool, result Result
 // retries is the state of one request between its tries.
 type retries struct {
 	*Session
-	method       string
-	backoff      backoff.ExponentialBackOff
-	brief, drops int
+	method  string
+	backoff backoff.ExponentialBackOff
+	// brief counts the failures that are often permanent.
+	brief int
 }
 
 // prepare waits until the next try may be sent. If there is to be none, it reports false and sets result.End.
@@ -133,19 +135,20 @@ func (r *retries) prepare(ctx context.Context, t retry.Try, result *Result) bool
 	if r.Window == 0 || (rule == retry.No && result.Tries == 1) {
 		return false
 	}
-	if rule == retry.Briefly || (rule == retry.WhileBusy && !t.Busy && !r.askIfBusy(ctx)) {
+	isBrief := rule == retry.Briefly
+	if rule == retry.WhileBusy && !t.Busy {
+		state, _ := r.LastOperation(ctx) // A poll that fails shows nothing in progress.
+		isBrief = state != osb.InProgress
+	}
+	if isBrief {
 		r.brief++
 	}
-	if t.Err != nil && t.Landed {
-		r.drops++
-	}
-	alwaysDropped := r.drops == retry.BriefTries && result.Tries == retry.BriefTries
 	switch {
 	case ctx.Err() != nil:
 		result.End = Abandoned
 	case result.Cause == retry.None:
 		result.End = Recovered
-	case rule == retry.No, r.brief == retry.BriefTries, alwaysDropped:
+	case rule == retry.No, r.brief == retry.BriefTries:
 		result.End = Exhausted
 	default:
 		result.End = r.wait(ctx, retryAfter(t.Answer))
@@ -158,11 +161,6 @@ func (r *retries) prepare(ctx context.Context, t retry.Try, result *Result) bool
 		result.LastFailure += "; not resent, because " + reason
 	}
 	return result.End == ""
-}
-
-func (r *retries) askIfBusy(ctx context.Context) bool {
-	state, _ := r.LastOperation(ctx) // A poll that fails shows nothing in progress.
-	return state == osb.InProgress
 }
 
 // askWhyNot returns why the request must not be sent again, or "".
@@ -188,7 +186,7 @@ func (r *retries) wait(ctx context.Context, atLeast time.Duration) End {
 	end := Exhausted
 	pause := max(atLeast, min(r.backoff.NextBackOff(), maxWait))
 	for {
-		left := time.Until(r.Client.outage.windowStart(r.Arrived).Add(r.Window))
+		left := time.Until(r.Client.outage.startOr(r.Arrived).Add(r.Window))
 		if left <= 0 || atLeast > left {
 			return end
 		}

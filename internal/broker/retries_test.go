@@ -54,6 +54,7 @@ func play(step string) (*osb.Answer, error) {
 
 func TestTheRetryLoop(t *testing.T) {
 	const reason = `500 {"description":"why"}`
+	const busy = `422 {"error":"ConcurrencyError","description":"a backup runs"}`
 	type script = []string
 	for _, c := range []struct {
 		name, method string
@@ -85,7 +86,11 @@ func TestTheRetryLoop(t *testing.T) {
 		{name: "look first: unreadable", method: "PATCH", tries: script{"502"}, polls: script{"200 <html>"}, seen: "xl", want: "502"},
 		{name: "look first: a passing fault", method: "PATCH", tries: script{"502", "200"}, polls: script{"503", "dropped", "idle"}, seen: "xlllx", want: "200"},
 		{name: "de-duplicating", method: "PATCH", tries: script{"502", "200"}, seen: "xx", want: "200", safety: retry.Safety{Deduplicates: true}},
-		{name: "always dropped", method: "GET", tries: script{"dropped"}, seen: "xxx", want: "dropped"},
+		{name: "a restart behind a load balancer", method: "GET", tries: script{"dropped", "dropped", "dropped", "dropped", "200"}, seen: "xxxxx", want: "200"},
+		{name: "look first: a restart", method: "PATCH", tries: script{"dropped", "200"}, polls: script{"dropped", "dropped", "dropped", "idle"}, seen: "xllllx", want: "200"},
+		{name: "ConcurrencyError with 400", method: "PATCH", tries: script{`400 {"error":"ConcurrencyError"}`, "200"}, seen: "xx", want: "200"},
+		{name: "a value that reads in progress", method: "PUT", tries: script{`422 {"description":"one of: 'in progress', done"}`}, seen: "x", want: "422"},
+		{name: "an empty 429 hides no reason to wait", method: "PATCH", tries: script{busy, "429"}, seen: "xxxxx+", want: busy},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			seen := ""
@@ -265,6 +270,46 @@ func TestSuccessesEarnRetriesForAWhile(t *testing.T) {
 			if got != want {
 				t.Errorf("after %v: %d retries, want %d", age, got, want)
 			}
+		}
+	})
+}
+
+func TestOneCallersRateLimitIsNoOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		step := "429"
+		client := NewClient(transportFunc(func(Request) (*osb.Answer, error) { return play(step) }), unobserved{})
+		newSession(client, http.MethodGet).Forward(t.Context(), nil)
+		step = "refused"
+		if result := newSession(client, http.MethodGet).Forward(t.Context(), nil); result.Tries == 1 {
+			t.Error("the next caller got no retry")
+		}
+	})
+}
+
+func TestAFetchThatKeepsFailingIsNoPassingFault(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		step := "502"
+		client := NewClient(transportFunc(func(Request) (*osb.Answer, error) { return play(step) }), unobserved{})
+		isPassingFault := func() bool {
+			start := time.Now()
+			_, err := newSession(client, http.MethodPatch).Fetch(t.Context())
+			if time.Since(start) > fetchTimeout {
+				t.Errorf("it took %v", time.Since(start))
+			}
+			return err != nil
+		}
+		if !isPassingFault() {
+			t.Error("the first failure is taken to last")
+		}
+		time.Sleep(20 * time.Minute)
+		if isPassingFault() {
+			t.Error("a lasting failure is taken to pass")
+		}
+		step = "200"
+		isPassingFault()
+		step = "502"
+		if !isPassingFault() {
+			t.Error("a success has not ended the outage")
 		}
 	})
 }

@@ -38,6 +38,17 @@ type Request struct {
 	NewConnection bool
 }
 
+// replaces reports whether the caller's header of this name no longer holds.
+func (r *Request) replaces(name string) bool {
+	switch name {
+	case "Content-Length":
+		return true
+	case "Authorization":
+		return r.Authorization != ""
+	}
+	return len(r.Edits) > 0 && osb.IsDigest(name)
+}
+
 // Transport makes a single try. It follows no redirect, and repeats no request that may have changed
 // anything. Its errors are *Failure.
 type Transport interface {
@@ -173,7 +184,7 @@ func (w *wire) encode(k *codec, r *Request) []byte {
 	h.SetRequestURIBytes(k.out)
 	h.Add("Host", w.host)
 	for name, values := range r.Header {
-		if name == "Content-Length" || (name == "Authorization" && r.Authorization != "") {
+		if r.replaces(name) {
 			continue
 		}
 		for _, value := range values {

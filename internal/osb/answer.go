@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,7 +21,7 @@ const (
 	Failed     = "failed"
 )
 
-// Error codes of the protocol, all of which come with 422.
+// Error codes of the protocol, all of which should come with 422.
 const (
 	ConcurrencyError        = "ConcurrencyError"
 	MaintenanceInfoConflict = "MaintenanceInfoConflict"
@@ -53,13 +54,14 @@ func (a *Answer) TurnsAway() bool {
 }
 
 // IsRejection reports whether the broker has turned the request down for what it holds:
-// a 400, or a 422 with none of the protocol's codes. a may be nil.
+// a 400 or 422 with none of the protocol's codes. a may be nil.
 func (a *Answer) IsRejection() bool {
-	if a.StatusOrZero() != http.StatusUnprocessableEntity {
-		return a.StatusOrZero() == http.StatusBadRequest
+	status := a.StatusOrZero()
+	if status != http.StatusBadRequest && status != http.StatusUnprocessableEntity {
+		return false
 	}
 	reply := a.Reply()
-	return !reply.IsBusy() && !slices.Contains(specCodes, reply.Error)
+	return !reply.IsBusy(status) && !slices.Contains(specCodes, reply.Error)
 }
 
 // Reply holds the fields of a broker's answer that steer the proxy.
@@ -83,11 +85,16 @@ func (a *Answer) Reply() Reply {
 	return reply
 }
 
-// IsBusy reports whether an error says that another operation is running. Brokers that are older than
-// the ConcurrencyError code, and cloud-service-broker, say so in the description.
-func (r Reply) IsBusy() bool {
-	return r.Error == ConcurrencyError || strings.Contains(r.Description, ConcurrencyError) ||
-		strings.Contains(strings.ToLower(r.Description), InProgress)
+// busyWording takes "in progress" as part of a sentence, and not as a quoted or listed value.
+var busyWording = regexp.MustCompile(ConcurrencyError + `|(?i:[\w)\]] in progress)`)
+
+// IsBusy reports whether an error with this status says that another operation is running. Brokers
+// that are older than the ConcurrencyError code, and cloud-service-broker, say so in the description.
+func (r Reply) IsBusy(status int) bool {
+	if status == http.StatusUnprocessableEntity || status == http.StatusConflict {
+		return r.Error == ConcurrencyError || busyWording.MatchString(r.Description)
+	}
+	return status == http.StatusBadRequest && r.Error == ConcurrencyError
 }
 
 // IsFinal reports update_repeatable: false.
@@ -150,11 +157,16 @@ func (a *Answer) WithAdvice(code, sentence string) *Answer {
 	return a.WithBody(edits.Apply(nil, body))
 }
 
+// IsDigest reports whether a header, by its canonical name, holds a checksum of the body.
+func IsDigest(name string) bool {
+	return name == "Content-Md5" || name == "Digest" || name == "Content-Digest" || name == "Repr-Digest"
+}
+
 // WithBody returns the answer with another JSON body, and without the headers that describe the old one.
 func (a *Answer) WithBody(body []byte) *Answer {
 	header := http.Header{"Content-Type": {"application/json"}}
 	for name, values := range a.Header {
-		if !strings.HasPrefix(name, "Content-") && name != "Digest" && name != "Etag" {
+		if !strings.HasPrefix(name, "Content-") && !IsDigest(name) && name != "Etag" {
 			header[name] = values
 		}
 	}

@@ -21,7 +21,7 @@ func (generic) Learn(ctx context.Context, instance Instance, q Question) (Lesson
 		return Lesson{}, nil
 	}
 	answer, err := instance.Fetch(ctx)
-	if err != nil || answer.Status != http.StatusOK {
+	if answer.StatusOrZero() != http.StatusOK {
 		return Lesson{}, err
 	}
 	// The answer has the fields of a request. One that cannot be read says nothing.

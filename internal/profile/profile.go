@@ -62,6 +62,7 @@ type Clues struct {
 // Instance is one instance at the broker, reached with the caller's credentials.
 // Each error is a fault that may pass.
 type Instance interface {
+	// Fetch returns no answer and no error if the broker cannot be expected to give one.
 	Fetch(context.Context) (*osb.Answer, error)
 	LastOperation(context.Context) (state string, err error)
 	// Probe sends an update, which the profile must know to change nothing.

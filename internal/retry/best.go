@@ -29,15 +29,19 @@ func Better(method string, earlier, latest Try) Try {
 
 // weight ranks tries by how much they say.
 func (t Try) weight() int {
+	turnedAway := t.Cause == Unavailable && !t.Final
+	givesReason := t.Answer.Reply().Description != ""
 	switch {
 	case t.Cause == NotSent:
 		return 0
-	case t.Cause == Unavailable && !t.Final:
+	case turnedAway && !givesReason:
 		return 1
-	case t.Answer == nil:
+	case turnedAway:
 		return 2
-	case t.Cause == MayHaveLanded && t.Answer.Reply().Description == "":
+	case t.Answer == nil:
 		return 3
+	case t.Cause == MayHaveLanded && !givesReason:
+		return 4
 	}
-	return 4
+	return 5
 }

@@ -43,7 +43,7 @@ const (
 	ifReplays
 )
 
-// BriefTries is how often a brief failure, or a dropped connection, may happen to one request.
+// BriefTries is how often a brief failure may happen to one request.
 const BriefTries = 3
 
 var table = map[Cause]struct{ get, remove, patch, put Rule }{
@@ -118,8 +118,7 @@ func Classify(a *osb.Answer) Failure {
 		return Failure{}
 	}
 	reply := a.Reply()
-	f := Failure{Final: reply.IsFinal(), Landed: a.Status >= http.StatusInternalServerError}
-	f.Busy = reply.IsBusy() && (a.Status == http.StatusUnprocessableEntity || a.Status == http.StatusConflict)
+	f := Failure{Final: reply.IsFinal(), Landed: a.Status >= http.StatusInternalServerError, Busy: reply.IsBusy(a.Status)}
 	switch {
 	case f.Busy && (a.Status != http.StatusConflict || reply.Error == osb.ConcurrencyError):
 		f.Cause = Unavailable
