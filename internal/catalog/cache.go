@@ -4,7 +4,6 @@ package catalog
 import (
 	"context"
 	"errors"
-	"fmt"
 	"hash/maphash"
 	"net/http"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
-	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
 	"osb-proxy/internal/osb"
@@ -82,7 +80,9 @@ type Cache struct {
 	report         func(Result, *schema.Catalog)
 	seed           maphash.Seed
 	learning       sync.Mutex
-	flights        singleflight.Group
+
+	joining sync.Mutex
+	flights map[Variant]flight
 
 	lifetime context.Context //nolint:containedctx // It ends fetches that nobody waits for any more.
 }
@@ -91,7 +91,7 @@ type Cache struct {
 func New(lifetime context.Context, report func(Result, *schema.Catalog)) *Cache {
 	found, _ := lru.New[Variant, *Copy](maxVariants) // It fails only for a size below one.
 	missing, _ := lru.New[Variant, *Copy](maxVariants)
-	return &Cache{found: found, missing: missing, report: report, seed: maphash.MakeSeed(), lifetime: lifetime}
+	return &Cache{found: found, missing: missing, report: report, seed: maphash.MakeSeed(), flights: map[Variant]flight{}, lifetime: lifetime}
 }
 
 var never = &Copy{}
@@ -119,24 +119,18 @@ func (c *Cache) All() []*schema.Catalog {
 }
 
 // Refresh fetches a variant again, unless that was done too often just now, and returns its copy.
-// Callers share one fetch, which goes on if they leave. If ctx ends first, the copy is down.
-func (c *Cache) Refresh(ctx context.Context, v Variant, fetch Fetch) *Copy {
+// Callers share one fetch, which goes on if they leave. Once it has run for wait, or ctx ends, the copy
+// is down: so a catalog that hangs holds up only the first callers.
+func (c *Cache) Refresh(ctx context.Context, v Variant, wait time.Duration, fetch Fetch) *Copy {
 	known := c.Get(v)
 	if !known.Checked.IsZero() && known.refetch.Tokens() < 1 {
 		return known
 	}
-	done := c.flights.DoChan(fmt.Sprintf("%q", v), func() (any, error) {
-		ctx, cancel := context.WithTimeout(c.lifetime, fetchTimeout)
-		defer cancel()
-		answer, err := fetch(ctx)
-		c.Learn(v, answer, err)
-		if !known.Checked.IsZero() {
-			known.refetch.Allow()
-		}
-		return nil, nil //nolint:nilnil // The result is in the cache.
-	})
+	f := c.join(v, known, fetch)
+	ctx, cancel := context.WithDeadline(ctx, f.began.Add(wait))
+	defer cancel()
 	select {
-	case <-done:
+	case <-f.done:
 		return c.Get(v)
 	case <-ctx.Done():
 		late := *known
@@ -145,6 +139,37 @@ func (c *Cache) Refresh(ctx context.Context, v Variant, fetch Fetch) *Copy {
 		}
 		return &late
 	}
+}
+
+// flight is a fetch under way.
+type flight struct {
+	began time.Time
+	done  chan struct{}
+}
+
+// join returns a variant's flight, and starts one if there is none.
+func (c *Cache) join(v Variant, known *Copy, fetch Fetch) flight {
+	c.joining.Lock()
+	defer c.joining.Unlock()
+	if f, running := c.flights[v]; running {
+		return f
+	}
+	f := flight{began: time.Now(), done: make(chan struct{})}
+	c.flights[v] = f
+	go func() {
+		defer close(f.done)
+		ctx, cancel := context.WithTimeout(c.lifetime, fetchTimeout)
+		defer cancel()
+		answer, err := fetch(ctx)
+		c.Learn(v, answer, err)
+		if !known.Checked.IsZero() {
+			known.refetch.Allow()
+		}
+		c.joining.Lock()
+		defer c.joining.Unlock()
+		delete(c.flights, v)
+	}()
+	return f
 }
 
 // Learn takes in the outcome of a request for the catalog. Whatever happens, the last good one stays.

@@ -77,7 +77,7 @@ func (d *Decision) Advice(platform osb.Platform) (code, text string) {
 	if paths := PathsWhere(d.Findings, Finding.IsForwardedChange); paths != nil {
 		code = CodeChanged
 		claim := "Changed, but may only be set at provisioning"
-		if d.Has(func(f Finding) bool { return f.Reason == ReasonUnnamed }) {
+		if d.Unnamed {
 			claim = "Of these changed parameters, the broker takes at least one only at provisioning"
 		}
 		sentences = append(sentences, fmt.Sprintf("%s (%s): %s. Put the earlier value back and %s.", claim, code, list(paths), Again(platform)))

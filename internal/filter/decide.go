@@ -68,9 +68,19 @@ func (d *decider) findPlan() {
 	case d.Known.Plan != "" && (cannotBeStale || d.Traits.ChecksPlan):
 		plan, source = d.Known.Plan, FromRecord
 	}
+	// Filling in the plan that a running operation moves away from would move the instance back.
+	isBeingLeft := d.RunningPlan != "" && d.RunningPlan != plan
+	if isBeingLeft && d.Request.PlanID == "" && !d.Traits.ChecksPlan {
+		plan, source = "", FromNowhere
+	}
 	d.result.Plan = plan
 	d.result.PlanSource = source
 	d.result.MovesPlan = d.Request.PlanID != "" && d.Request.PlanID != plan
+}
+
+// staysOnPlan reports whether the instance is on the plan that its record was made under, and stays there.
+func (d *decider) staysOnPlan() bool {
+	return !d.result.MovesPlan && (d.result.Plan == "" || d.result.Plan == d.Known.Plan)
 }
 
 func (d *decider) subject(planID string) subject {
@@ -158,7 +168,7 @@ func (d *decider) edit() {
 }
 
 func (d *decider) fillsPlan(sendsParameters bool) bool {
-	if d.Request.PlanID != "" || d.result.Plan == "" || !d.Policy.FillPlan {
+	if d.Request.PlanID != "" || d.result.Plan == "" || !d.Policy.FillPlan || d.PlanRejected {
 		return false
 	}
 	if d.Rejection == nil || d.service == nil || (d.Traits.NeedsPlan && sendsParameters) {

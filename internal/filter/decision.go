@@ -20,6 +20,8 @@ type Finding struct {
 	Parameter string `json:"-"`
 	// Name is Parameter if the catalog or a rule names it, and otherwise empty: callers cannot choose it.
 	Name string `json:"-"`
+	// IsTypo is true if neither the create schema nor the record knows the path.
+	IsTypo bool `json:"-"`
 }
 
 // ClassRejected is the class of a parameter that is provision-only on the broker's word alone.
@@ -27,12 +29,12 @@ const ClassRejected = "rejected"
 
 // IsUnchecked reports whether a provision-only value reaches the broker for want of proof.
 func (f Finding) IsUnchecked() bool {
-	return f.Action == Forward && f.Change == Unverified && f.Reason != ReasonTypo
+	return f.Action == Forward && f.Change == Unverified && !f.IsTypo
 }
 
 // IsForwardedChange reports whether a provision-only value reaches the broker because it is new.
 func (f Finding) IsForwardedChange() bool {
-	return f.Action == Forward && (f.Change.Differs() || f.Change == Defaulted) && f.Reason != ReasonTypo
+	return f.Action == Forward && (f.Change.Differs() || f.Change == Defaulted) && !f.IsTypo
 }
 
 // PlanSource says how the current plan is known.
@@ -75,6 +77,8 @@ type Decision struct {
 	Edits osb.Edits
 	// Unproven is the top-level parameters about which more evidence could change the decision.
 	Unproven []osb.Value
+	// Unnamed is true if parameters count as provision-only because of a rejection that names none.
+	Unnamed bool
 	// TooDeep is true if a value that had to be read nests deeper than osb.MaxDepth.
 	TooDeep bool
 

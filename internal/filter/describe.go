@@ -93,7 +93,7 @@ func Violations(plan *schema.Plan, parameters []osb.Value, complete bool) []Viol
 	}
 	for _, name := range plan.Root().RequiredNames() {
 		if complete && len(parameters) > 0 && !slices.ContainsFunc(parameters, func(v osb.Value) bool { return v.Name == name }) {
-			violations = append(violations, Violation{name, ReasonRequired})
+			violations = append(violations, Violation{name, reasonRequired})
 		}
 	}
 	return violations

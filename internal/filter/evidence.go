@@ -14,6 +14,10 @@ type Evidence struct {
 	// Plan is the current plan, if the cluster or the broker has just named it. PlanSource says which.
 	Plan       string
 	PlanSource PlanSource
+	// RunningPlan is the plan after an operation that the broker has accepted and may not have finished.
+	RunningPlan string
+	// PlanRejected is true if the broker has taken a filled-in plan_id for a plan change, and said no.
+	PlanRejected bool
 	// Differs names the top-level parameters that the broker has proven changed.
 	Differs []string
 	// Rejection is not nil once the broker has rejected this update.

@@ -80,6 +80,9 @@ func (d *decider) judgeParameters() {
 		}
 		was := d.earlier(parameter)
 		r = d.withRejection(r, parameter.Name, was)
+		if r.rejected && d.staysOnPlan() {
+			was.value = was.value.BeforeLeftOut() // No update can have reset what the broker takes in none.
+		}
 		at := position{path: osb.Clip(parameter.Name, maxPath), topLevel: true, parameter: parameter.Name}
 		if r.named {
 			at.name = parameter.Name
@@ -88,7 +91,7 @@ func (d *decider) judgeParameters() {
 		d.rulings[i] = d.judge(here, r, parameter, at, was)
 		lacksProof := func(f Finding) bool {
 			restsOnAssumption := f.Change == Changed && was.verdict == "" && was.isAssumed()
-			return f.Reason != ReasonTypo && (f.Change == Unverified || f.Change == Defaulted || restsOnAssumption)
+			return !f.IsTypo && (f.Change == Unverified || f.Change == Defaulted || restsOnAssumption)
 		}
 		if slices.ContainsFunc(d.result.Findings[first:], lacksProof) {
 			d.result.Unproven = append(d.result.Unproven, parameter)
@@ -103,9 +106,10 @@ func (d *decider) withRejection(r restriction, name string, was earlier) restric
 	}
 	switch {
 	case slices.Contains(d.Rejection.Keys, name):
-		r.reason = ReasonRejected
+		r.reason = reasonRejected
 	case d.Rejection.Unnamed && !was.isUntracked(): // An untracked value has been through an update.
-		r.reason = ReasonUnnamed
+		r.reason = reasonUnnamed
+		d.result.Unnamed = true
 	default:
 		return r
 	}
@@ -145,7 +149,8 @@ func (d *decider) judge(here places, r restriction, v osb.Value, at position, wa
 	recorded := was.verdict == Unchanged || (was.value != nil && !was.isUntracked())
 	if r.class == schema.Forbidden && !r.declared && !recorded {
 		f.Action = Forward
-		f.Reason = ReasonTypo
+		f.Reason = reasonTypo
+		f.IsTypo = true
 		out.typo = true
 	}
 	out.outright = r.everywhere && at.topLevel

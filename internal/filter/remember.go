@@ -22,7 +22,12 @@ func (d *decider) remember() {
 	for i, parameter := range d.Request.Parameters {
 		r := d.rulings[i]
 		old := d.Known.Parameters.Find(parameter.Name)
-		next := d.next(parameter, old, r)
+		var next *record.Value
+		if r.stripped {
+			next = d.afterStrip(parameter, old, r.change)
+		} else {
+			next = d.afterForward(parameter, old, r)
+		}
 		if next != nil && (old == nil || !next.Equal(*old)) {
 			changed = append(changed, *next)
 		}
@@ -37,47 +42,59 @@ func (d *decider) remember() {
 // leftOut returns the recorded values that the update could reset by leaving them out, as unknown.
 // Some brokers replace the parameters, and another plan or a rejection may later need proof of such a value.
 func (d *decider) leftOut() []record.Value {
-	if len(d.Request.Parameters) == 0 {
-		return nil
-	}
 	var unknown []record.Value
 	for _, old := range d.Known.Parameters.Values {
-		if !old.HasFingerprint() || slices.ContainsFunc(d.Request.Parameters, func(v osb.Value) bool { return v.Name == old.Name }) {
+		isSent := slices.ContainsFunc(d.Request.Parameters, func(v osb.Value) bool { return v.Name == old.Name })
+		if isSent || !d.mayLose(old) {
 			continue
 		}
-		here := d.involvedPlans(nil).child(&d.walk, old.Name, -1, nil)
-		if here.restriction(true).updatableSomewhere {
-			unknown = append(unknown, record.Value{Name: old.Name, Certainty: record.Unknown, Disputed: true})
+		after := old.AfterLeftOut()
+		if !d.staysOnPlan() {
+			after.LeftOut = record.Fingerprint{}
 		}
+		unknown = append(unknown, after)
 	}
 	return unknown
 }
 
-// next returns the record of a top-level parameter after the update, or nil to leave it.
-func (d *decider) next(v osb.Value, old *record.Value, r ruling) *record.Value {
-	compared := r.change != ""
-	switch {
-	case r.stripped && r.change == Unverified:
-		return new(d.Fingerprinter.Leaf(v.Name, v.Raw, record.Assumed))
-	case r.stripped && r.change == Changed && !old.HasFingerprint():
-		return &record.Value{Name: v.Name, Certainty: record.Unknown, Disputed: true} // The platform will echo the dropped change.
-	case r.stripped, r.change == Unchanged:
-		return nil
-	case !compared && old != nil && old.Certainty == record.Untracked:
-		return nil
+// mayLose reports whether leaving a recorded value out of the update takes away from its proof.
+func (d *decider) mayLose(old record.Value) bool {
+	if old.WasLeftOut() {
+		return !d.staysOnPlan()
 	}
+	if !old.HasFingerprint() || !d.Request.HasParameters() {
+		return false
+	}
+	here := d.involvedPlans(nil).child(&d.walk, old.Name, -1, nil)
+	return here.restriction(true).updatableSomewhere
+}
 
-	isProven := func() bool { return old != nil && !old.IsAssumed() && d.Fingerprinter.Matches(old, v.Raw) }
-	small := len(v.Raw) <= smallValue
-	if !compared && small && isProven() {
+// afterStrip returns the record of a top-level parameter that the broker does not get, or nil to leave it.
+func (d *decider) afterStrip(v osb.Value, old *record.Value, change Change) *record.Value {
+	switch {
+	case change == Unverified:
+		return new(d.Fingerprinter.Leaf(v.Name, v.Raw, record.Assumed))
+	case change == Changed && !old.HasFingerprint():
+		return &record.Value{Name: v.Name, Certainty: record.Unknown, Disputed: true} // The platform will echo the dropped change.
+	}
+	return nil
+}
+
+// afterForward returns the record of a top-level parameter that the broker gets, or nil to leave it.
+func (d *decider) afterForward(v osb.Value, old *record.Value, r ruling) *record.Value {
+	compared := r.change != ""
+	if r.change == Unchanged || (!compared && old != nil && old.Certainty == record.Untracked) {
 		return nil
 	}
-	watched, nested := watch(&d.walk, d.Policy, d.subject(d.result.Plan), v.Name)
+	subject := d.subject(d.result.Plan)
+	watched, nested := watch(&d.walk, d.Policy, subject, v.Name)
+	// Without an update schema, a rejection may name any parameter.
+	worthComparing := watched || len(v.Raw) <= smallValue || !subject.plan.JudgesUpdates()
+	if !compared && worthComparing && d.isProven(v, old) {
+		return nil
+	}
 	if r.typo || (!watched && len(r.dropped) == 0) || !d.isReadable(v) {
 		return &record.Value{Name: v.Name, Certainty: record.Untracked}
-	}
-	if !compared && !small && isProven() {
-		return nil
 	}
 	snapshot := record.Snapshot{Fingerprinter: d.Fingerprinter, Complete: true, Budget: func(string) int { return budget(nested) }}
 	next := snapshot.Of([]osb.Value{v}).Values[0]
@@ -88,6 +105,10 @@ func (d *decider) next(v osb.Value, old *record.Value, r ruling) *record.Value {
 		next = undo(next, dropped.labels, dropped.earlier)
 	}
 	return &next
+}
+
+func (d *decider) isProven(v osb.Value, old *record.Value) bool {
+	return old != nil && !old.IsAssumed() && d.Fingerprinter.Matches(old, v.Raw)
 }
 
 // withLeftOut accounts for the members that an update left out of an object: the broker may have

@@ -9,12 +9,12 @@ import (
 
 // Reasons that do not come from a schema's class.
 const (
-	ReasonRule     = "a rule lists it under provision_only"
-	ReasonKept     = "a rule lists it under keep"
-	ReasonRequired = "the update schema requires it"
-	ReasonTypo     = "neither the create schema nor the record knows it, so the broker judges it"
-	ReasonRejected = "the broker's rejection names it"
-	ReasonUnnamed  = "the broker rejected a parameter without naming it, and keeps what an update leaves out"
+	reasonRule     = "a rule lists it under provision_only"
+	reasonKept     = "a rule lists it under keep"
+	reasonRequired = "the update schema requires it"
+	reasonTypo     = "neither the create schema nor the record knows it, so the broker judges it"
+	reasonRejected = "the broker's rejection names it"
+	reasonUnnamed  = "the broker rejected a parameter without naming it, and keeps what an update leaves out"
 )
 
 // place is one position in the parameters, as one plan's schemas and the rules for that plan see it.
@@ -94,16 +94,16 @@ func (p place) keepsInside() bool {
 func (p place) exemption(isContainer bool) string {
 	switch {
 	case p.kept || (isContainer && p.keepsInside()):
-		return ReasonKept
+		return reasonKept
 	case p.Required:
-		return ReasonRequired
+		return reasonRequired
 	}
 	return ""
 }
 
 func (p place) class() (schema.Class, string) {
 	if p.listed {
-		return schema.Forbidden, ReasonRule
+		return schema.Forbidden, reasonRule
 	}
 	return p.Class, p.Reason
 }

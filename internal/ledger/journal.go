@@ -11,18 +11,19 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/google/renameio/v2"
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"osb-proxy/internal/record"
 	"osb-proxy/internal/store"
 )
 
-// journal is a folder with a file for each operation that the store could not take ahead of time.
-// The queue ends with the process; the journal lets the next one mark what was in it as unknown.
+// journal is a folder with a file for each operation that may reach the broker before the store has
+// it. If the process dies in between, the next one marks what it would change as unknown.
 type journal struct {
 	// dir is empty if there is no journal.
-	dir string
+	dir     string
+	warning rate.Sometimes
 
 	mu sync.Mutex
 	// queued is the operations whose end waits in the queue, oldest first.
@@ -49,7 +50,7 @@ func (j *journal) add(op *Operation) error {
 	if err := os.MkdirAll(j.dir, 0o700); err != nil {
 		return err
 	}
-	return renameio.WriteFile(j.path(op.id), text, 0o600, renameio.WithTempDir(j.dir))
+	return os.WriteFile(j.path(op.id), text, 0o600) // Not synced: a stranger can cause this write.
 }
 
 // remove may fail: a file that stays only makes some values unknown at the next start.
@@ -78,14 +79,16 @@ func (j *journal) release(n int) {
 	j.queued = slices.Delete(j.queued, 0, n)
 }
 
-// Journal is Begin for when the store is known to be down. A deletion needs no file, since the record
-// of an instance that is gone misleads nobody.
+// Journal is Begin for when the store is down, or must not change before the broker has answered.
+// End must follow. A deletion needs no file, since the record of an instance that is gone misleads nobody.
 func (l *Ledger) Journal(op *Operation) {
 	if l.journal.dir == "" || op.journaled || op.Intent.Deletes {
 		return
 	}
 	if err := l.journal.add(op); err != nil {
-		l.logFault("journal", op.Key, err)
+		l.journal.warning.Do(func() {
+			l.log.Warn("cannot write the journal, so a crash could leave a record out of date", zap.Error(err))
+		})
 		return
 	}
 	op.journaled = true

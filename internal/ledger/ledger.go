@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"osb-proxy/internal/metrics"
 	"osb-proxy/internal/record"
@@ -47,9 +48,9 @@ type Ledger struct {
 }
 
 // New returns a ledger. Run must be running for history and queued changes to be written.
-// journalDir is created when the store first fails. If it is empty, there is no journal.
+// journalDir is created when it is first needed. If it is empty, there is no journal.
 func New(s Store, journalDir string, log *zap.Logger, m *metrics.Metrics) *Ledger {
-	return &Ledger{store: s, journal: journal{dir: journalDir}, log: log, metrics: m}
+	return &Ledger{store: s, journal: journal{dir: journalDir, warning: rate.Sometimes{Interval: time.Minute}}, log: log, metrics: m}
 }
 
 // Offline returns a ledger for a command, which reports its own errors.

@@ -48,6 +48,7 @@ type Lock struct {
 // it is exclusive, so that the record follows the order in which the broker gets them.
 func (l *Ledger) Lock(ctx context.Context, key LockKey, exclusive bool) (Lock, error) {
 	lock := Lock{locks: &l.locks, entry: l.locks.join(key), key: key}
+	lock.life = lock.entry.lives.Load()
 	weight := int64(1)
 	if exclusive {
 		weight = exclusiveWeight
@@ -61,7 +62,6 @@ func (l *Ledger) Lock(ctx context.Context, key LockKey, exclusive bool) (Lock, e
 		}
 	}
 	lock.weight = weight
-	lock.life = lock.entry.lives.Load()
 	return lock, nil
 }
 
@@ -98,7 +98,7 @@ func (l *Lock) Unlock() {
 // IsExclusive reports whether no other update holds the instance.
 func (l *Lock) IsExclusive() bool { return l.weight == exclusiveWeight }
 
-// IsSuperseded reports whether the instance has been deleted or provisioned since the lock was taken.
+// IsSuperseded reports whether the instance has been deleted or provisioned since the lock was asked for.
 func (l *Lock) IsSuperseded() bool { return l.entry != nil && l.entry.lives.Load() != l.life }
 
 // Supersede tells the updates that hold an instance that it is no longer the one they were meant for.

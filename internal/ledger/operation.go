@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"osb-proxy/internal/record"
@@ -37,11 +38,10 @@ func (l *Ledger) Begin(ctx context.Context, op *Operation) {
 	id := op.id
 	intent := op.Intent
 	now := time.Now()
-	begun := make(chan bool, 1)
+	var isOurs atomic.Bool // After an error the edit may still run.
 	err := l.writeNow(ctx, op.Key, func(r *record.Record) *record.Record {
-		isOurs := r.Under(intent.Prefix) == r
-		begun <- isOurs
-		if !isOurs { // Another prefix's record gives way only to an operation that the broker takes.
+		isOurs.Store(r.Under(intent.Prefix) == r)
+		if !isOurs.Load() { // Another prefix's record gives way only to an operation that the broker takes.
 			return r
 		}
 		return r.Begin(id, intent, now)
@@ -50,7 +50,7 @@ func (l *Ledger) Begin(ctx context.Context, op *Operation) {
 		l.Journal(op)
 		return
 	}
-	op.begun = <-begun
+	op.begun = isOurs.Load()
 }
 
 // Ending is what the broker's answer says of an operation.

@@ -1,8 +1,10 @@
 package lifecycle
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"osb-proxy/internal/broker"
@@ -21,19 +23,24 @@ func sourceDown(code, what string) *osb.Error {
 	return osb.Unavailable(code, "This update does not pass as it is, and osb-proxy cannot "+what+" to mend it. Nothing was changed; try again.")
 }
 
+var errAfterFault = osb.Unavailable(codeUnavailable, "The broker failed, and then rejected this update. "+
+	"Since the first try may have reached it, osb-proxy did not mend the update; try again.")
+
 // conclude turns the broker's last word on an update into the caller's answer.
-func conclude(c *Call, e *evidence, in filter.Input, d *filter.Decision, result broker.Result) (*osb.Answer, error) {
+func conclude(c *Call, e *evidence, d *decision, result broker.Result) (*osb.Answer, error) {
 	answer := result.Answer
 	switch {
 	case answer == nil || answer.Status < http.StatusBadRequest || answer.TurnsAway():
 		return outcome(result)
 	case !answer.IsRejection():
-		return wayBack(c, e, in, d, answer), nil
-	case result.MayHaveLanded:
+		return wayBack(c, e, d, answer), nil
+	case e.mayHaveLanded && c.Platform == osb.Kubernetes && e.mightPassAfresh(d, answer):
+		return nil, errAfterFault
+	case e.mayHaveLanded:
 		answer = answer.WithAdvice("", "An earlier try of this update may have reached the broker, so check the instance before you edit it again.")
 	case e.missingSource(d) != noSource:
 		return nil, errSourceDown[e.missingSource(d)]
-	case !in.Stranger:
+	case !d.input.Stranger:
 		answer = answer.WithAdvice(advice(c.Platform, e, d))
 	}
 	if c.Platform == osb.Kubernetes {
@@ -42,8 +49,16 @@ func conclude(c *Call, e *evidence, in filter.Input, d *filter.Decision, result 
 	return answer, nil
 }
 
+// mightPassAfresh reports whether the answer, had it come to a first try, could have led to more being stripped.
+func (e *evidence) mightPassAfresh(d *decision, answer *osb.Answer) bool {
+	in := d.input
+	in.Rejection = e.rejectionAfter(answer.Reply())
+	next := filter.Decide(in)
+	return len(next.Unproven) > 0 || !slices.Equal(next.Edits, d.Edits)
+}
+
 // missingSource returns a source that is down and might have mended a rejected update, or noSource.
-func (e *evidence) missingSource(d *filter.Decision) source {
+func (e *evidence) missingSource(d *decision) source {
 	lacksProof := len(d.Unproven) > 0 || (e.request.PlanID == "" && d.Plan == "")
 	switch {
 	case e.down[fromCatalog] && len(e.request.Parameters) > 0:
@@ -66,30 +81,35 @@ func (e *evidence) missingProof() source {
 }
 
 // advice says how to recover from a rejection.
-func advice(platform osb.Platform, e *evidence, d *filter.Decision) (code, text string) {
+func advice(platform osb.Platform, e *evidence, d *decision) (code, text string) {
 	code, text = d.Advice(platform)
 	again := filter.Again(platform)
 	switch {
 	case text != "":
 		return code, "Nothing was changed. " + text
-	case !d.MovesPlan:
-		return "", "Nothing was changed: correct or undo the edit and " + again + "."
-	case d.Plan == "":
-		return "", "Nothing was changed: go back to the earlier plan and parameters and " + again + "."
+	case d.MovesPlan && d.Plan != "":
+		return "", fmt.Sprintf("The instance is still on plan %q: set the plan back to that and %s to recover.", e.service().PlanName(d.Plan), again)
 	}
-	return "", fmt.Sprintf("The instance is still on plan %q: set the plan back to that and %s to recover.", e.service().PlanName(d.Plan), again)
+	text = "Nothing was changed: correct or undo the edit and " + again + "."
+	isUnguided := !e.service().Plan(cmp.Or(d.Plan, e.request.PlanID)).JudgesUpdates() && len(d.Findings) == 0
+	if isUnguided && len(e.request.Parameters) > 1 {
+		text += " If the broker objects to a parameter that has not changed, leave that out, or ask the operator for a provision_only rule."
+	}
+	return "", text
 }
 
 // wayBack gives a Kubernetes caller 400 for an update that can never succeed. On any other error,
 // Service Catalog retries for ever and keeps the spec locked, so the user could not even undo the edit.
-func wayBack(c *Call, e *evidence, in filter.Input, d *filter.Decision, answer *osb.Answer) *osb.Answer {
-	if c.Platform != osb.Kubernetes {
+func wayBack(c *Call, e *evidence, d *decision, answer *osb.Answer) *osb.Answer {
+	mayBeMendedLater := e.down[fromBroker] || e.missingSource(d) != noSource
+	if c.Platform != osb.Kubernetes || mayBeMendedLater {
 		return answer
 	}
 	reason, hopeless := e.profile.Hopeless(e.request, answer)
-	if !hopeless && answer.Status == http.StatusInternalServerError {
+	proofMayCome := len(d.Unproven) > 0 && e.lesson.ServerError
+	if !hopeless && answer.Status == http.StatusInternalServerError && !proofMayCome {
 		var violation filter.Violation
-		violation, hopeless = filter.Invalid(in, d)
+		violation, hopeless = filter.Invalid(d.input, &d.Decision)
 		reason = fmt.Sprintf("%s fails the plan's update schema: %s.", violation.Path, violation.Reason)
 	}
 	if !hopeless {

@@ -42,10 +42,8 @@ func catalogError(err error) error {
 func (b *Broker) refreshCatalog(ctx context.Context, c *Call, wait time.Duration) *catalog.Copy {
 	session := broker.Session{Client: c.Client, Route: c.Route, Arrived: time.Now(), Window: min(c.Window, briefWait)}
 	session.Request = broker.Request{Header: c.Request.Header, Memory: &budget.Lease{Share: c.Request.Memory.Share}}
-	ctx, cancel := context.WithTimeout(ctx, wait)
-	defer cancel()
 	defer func(start time.Time) { c.Away += time.Since(start) }(time.Now())
-	return b.Catalogs.Refresh(ctx, variantOf(c), func(ctx context.Context) (*osb.Answer, error) {
+	return b.Catalogs.Refresh(ctx, variantOf(c), wait, func(ctx context.Context) (*osb.Answer, error) {
 		defer session.Request.Memory.Release()
 		if err := session.Request.Memory.Grow(budget.RequestCost); err != nil {
 			return nil, err

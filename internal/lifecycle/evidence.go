@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"time"
 
@@ -36,90 +37,61 @@ const (
 
 // evidence is everything that has been found out about one update.
 type evidence struct {
-	request *osb.Request
-	profile profile.Profile
+	request  *osb.Request
+	identity record.Identity
+	profile  profile.Profile
+	// lock keeps the record true while it is acted on.
+	lock ledger.Lock
 
 	record    *record.Record
 	catalog   *catalog.Copy
 	claim     *record.State
 	lesson    profile.Lesson
 	rejection *filter.Rejection
-	// failed is true once the broker has turned the update down.
-	failed bool
+	// planRejected is true once the broker has taken the filled-in plan for a plan change.
+	planRejected bool
+	// failed is true once the broker has turned the update down, and mayHaveLanded once it may have acted on it.
+	failed, mayHaveLanded bool
 
 	// asked says which sources are not to be asked again, and down which had a passing fault.
 	asked, down [sources]bool
 }
 
+func (b *Broker) newEvidence(request *osb.Request, identity record.Identity) *evidence {
+	return &evidence{request: request, identity: identity, profile: profile.Select(b.Config.Profile, profile.Clues{ServiceID: request.ServiceID})}
+}
+
 func (e *evidence) service() *schema.Service { return e.catalog.Catalog.Service(e.request.ServiceID) }
-
-// input puts the evidence together for a decision. learned is the part of it that the record lacks.
-func (b *Broker) input(c *Call, e *evidence) (in filter.Input, learned record.State) {
-	traits := e.profile.Traits()
-	in = filter.Input{
-		Request: e.request, Catalog: e.catalog.Catalog, Policy: &b.Config.Policy, Traits: traits.Traits,
-		Fingerprinter: b.Ledger.Key().For(c.Key.Instance), Observe: b.Config.Observe,
-		Evidence: filter.Evidence{Known: e.record.Known(), Differs: e.lesson.Differs, Rejection: e.rejection, Stranger: e.record != nil && !c.Trusted},
-	}
-	if e.claim != nil {
-		learned = in.Known.Admit(*e.claim)
-		in.Plan, in.PlanSource = e.claim.Plan, filter.FromCluster
-	}
-	if e.lesson.Plan != "" {
-		learned.Plan = e.lesson.Plan
-		in.Plan, in.PlanSource = e.lesson.Plan, e.lesson.PlanSource
-	}
-	in.Known = in.Known.Fill(learned)
-	if len(e.lesson.Reported) == 0 {
-		return in, learned
-	}
-	if traits.ReportsExactly {
-		in.Known.Parameters = in.Known.Parameters.WithUnknown(contradicted(in, e.lesson.Reported))
-	}
-	confirmed := record.State{Parameters: in.Fingerprinter.Confirmed(e.request.Parameters, e.lesson.Reported)}
-	in.Known = in.Known.Fill(confirmed)
-	return in, learned.Fill(confirmed)
-}
-
-// contradicted names the known values that the broker reports otherwise.
-func contradicted(in filter.Input, reported []osb.Value) []string {
-	var names []string
-	for _, v := range reported {
-		known := in.Known.Parameters.Find(v.Name)
-		if known.HasFingerprint() && !in.Fingerprinter.Matches(known, v.Raw) {
-			names = append(names, v.Name)
-		}
-	}
-	return names
-}
 
 // nextSource returns the source that could change a decision and has not been asked, or noSource.
 // Until the broker has said no, that is only one without which the update would not go as it came.
-func (b *Broker) nextSource(e *evidence, d *filter.Decision) source {
+func (b *Broker) nextSource(e *evidence, d *decision) source {
 	lacksPlan := e.request.PlanID == "" && d.Plan == "" && b.Config.Policy.FillPlan
-	actsOnUnproven := b.actsOnUnproven(d)
+	cannotGoOn := lacksPlan || b.actsOnUnproven(d)
 	rejected := e.rejection != nil
-	decisive := rejected || d.Outcome == filter.Refused
+	aboutToFail := rejected || d.Outcome == filter.Refused
+
+	needsCatalog := aboutToFail && (e.down[fromCatalog] || time.Since(e.catalog.Checked) > decisiveAge)
+	needsCluster := b.Platform != nil && (cannotGoOn || rejected || len(d.Outright) > 0)
+	needsBroker := cannotGoOn || (e.failed && len(d.Unproven) > 0) || (rejected && (e.rejection.Unnamed || d.Plan == ""))
 	switch {
-	case !e.asked[fromCatalog] && decisive && (e.down[fromCatalog] || time.Since(e.catalog.Checked) > decisiveAge):
+	case needsCatalog && !e.asked[fromCatalog]:
 		return fromCatalog
-	case !e.asked[fromCluster] && b.Platform != nil && (lacksPlan || actsOnUnproven || rejected || len(d.Outright) > 0):
+	case needsCluster && !e.asked[fromCluster]:
 		return fromCluster
-	case e.asked[fromBroker]:
-		return noSource
-	case lacksPlan, actsOnUnproven, rejected && (len(d.Unproven) > 0 || e.rejection.Unnamed || d.Plan == ""):
+	case needsBroker && !e.asked[fromBroker]:
 		return fromBroker
 	}
 	return noSource
 }
 
 // actsOnUnproven reports whether on_unverified has a value stripped or refused for want of proof.
-func (b *Broker) actsOnUnproven(d *filter.Decision) bool {
+func (b *Broker) actsOnUnproven(d *decision) bool {
 	return len(d.Unproven) > 0 && b.Config.Policy.OnUnverified != filter.Forward
 }
 
 // ask adds what a source says to the evidence. Its error ends the update.
-func (b *Broker) ask(ctx context.Context, c *Call, e *evidence, from source, d *filter.Decision) error {
+func (b *Broker) ask(ctx context.Context, c *Call, e *evidence, from source, d *decision) error {
 	e.asked[from] = true
 	switch from {
 	case fromCatalog:
@@ -133,13 +105,17 @@ func (b *Broker) ask(ctx context.Context, c *Call, e *evidence, from source, d *
 }
 
 // lockAndRead takes the instance's lock, in place of any that the update holds, and reads its record.
-func (b *Broker) lockAndRead(ctx context.Context, c *Call, e *evidence, lock *ledger.Lock, exclusive bool) error {
-	lock.Unlock()
-	var err error
-	*lock, err = b.Ledger.Lock(ctx, ledger.LockKey{Key: c.Key, Trusted: c.Trusted}, exclusive)
-	if err != nil {
+// It fails if the instance is meanwhile deleted or provisioned anew.
+func (b *Broker) lockAndRead(ctx context.Context, c *Call, e *evidence, exclusive bool) (err error) {
+	if e.lock.IsSuperseded() {
 		return osb.ErrBusy
 	}
+	e.lock.Unlock()
+	e.lock, err = b.Ledger.Lock(ctx, ledger.LockKey{Key: c.Key, Trusted: c.Trusted}, exclusive)
+	if err != nil || e.lock.IsSuperseded() {
+		return osb.ErrBusy
+	}
+	c.Superseded = e.lock.IsSuperseded
 	if !e.down[fromStore] { // One try is all the waiting that an update does for the store.
 		b.readRecord(ctx, c, e)
 	}
@@ -193,8 +169,9 @@ func (b *Broker) askCluster(ctx context.Context, c *Call, e *evidence) {
 	c.Trusted = c.Trusted || len(e.request.Parameters) > 0
 }
 
-func (b *Broker) askBroker(ctx context.Context, c *Call, e *evidence, d *filter.Decision) error {
-	optional := !e.failed && !e.profile.Traits().NeedsPlan
+func (b *Broker) askBroker(ctx context.Context, c *Call, e *evidence, d *decision) error {
+	// Without an answer, an update can still be sent unless that would crash the broker, and a 500 can be relayed.
+	optional := e.rejection == nil && (e.failed || !e.profile.Traits().NeedsPlan)
 	if optional {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, briefWait)
@@ -209,7 +186,7 @@ func (b *Broker) askBroker(ctx context.Context, c *Call, e *evidence, d *filter.
 	return nil
 }
 
-func (e *evidence) question(d *filter.Decision) profile.Question {
+func (e *evidence) question(d *decision) profile.Question {
 	return profile.Question{Request: e.request, Service: e.service(), Plan: d.Plan, Unproven: d.Unproven}
 }
 
@@ -234,29 +211,44 @@ func (b *Broker) addLesson(ctx context.Context, c *Call, e *evidence, lesson pro
 	if lesson.Plan != "" {
 		e.lesson.Plan, e.lesson.PlanSource = lesson.Plan, lesson.PlanSource
 	}
+	e.lesson.ServerError = lesson.ServerError
 	e.lesson.Reported = append(e.lesson.Reported, lesson.Reported...)
 	e.lesson.Differs = append(e.lesson.Differs, lesson.Differs...)
 }
 
-// addFailure takes in the broker's no. A source that was down gets one more chance.
-func (b *Broker) addFailure(e *evidence, answer *osb.Answer, rejected bool) {
+// addFailure takes in the broker's no, and reports whether the update is worth deciding again.
+// A source that was down gets one more chance.
+func (b *Broker) addFailure(e *evidence, d *decision, answer *osb.Answer) bool {
 	for from := range sources {
 		if e.down[from] && !e.failed {
 			e.asked[from] = false
 		}
 	}
 	e.failed = true
-	description := answer.Reply().Description
-	if recognised := profile.Select(b.Config.Profile, profile.Clues{ServiceID: e.request.ServiceID, Description: description}); !profile.IsGeneric(recognised) {
+	reply := answer.Reply()
+	recognised := profile.Select(b.Config.Profile, profile.Clues{ServiceID: e.request.ServiceID, Description: reply.Description})
+	if !profile.IsGeneric(recognised) {
 		e.profile = recognised
 	}
-	if !rejected {
-		return
+	switch {
+	case answer.Status == http.StatusInternalServerError:
+		return len(d.Outright) > 0 // With proof these go, whatever the broker meant.
+	case !answer.IsRejection() || e.mayHaveLanded:
+		return false
+	case d.PlanFilled && !e.profile.Traits().NeedsPlan && profile.RejectsPlanChange(reply):
+		e.planRejected = true
+	default:
+		e.rejection = e.rejectionAfter(reply)
 	}
-	rejection := e.profile.Rejection(description, e.request.ParameterNames())
+	return true
+}
+
+// rejectionAfter returns what the broker's rejections say, this one included.
+func (e *evidence) rejectionAfter(reply osb.Reply) *filter.Rejection {
+	rejection := e.profile.Rejection(reply.Description, e.request.ParameterNames())
 	if e.rejection != nil {
 		rejection.Keys = slices.Concat(e.rejection.Keys, rejection.Keys)
 		rejection.Unnamed = rejection.Unnamed || e.rejection.Unnamed
 	}
-	e.rejection = &rejection
+	return &rejection
 }

@@ -31,7 +31,9 @@ const (
 	open = `"plans":[{"id":"p","name":"small","schemas":{"service_instance":{
 		"create":{"parameters":{"properties":{"region":{},"size":{}}}},
 		"update":{"parameters":{"properties":{"size":{}}}}}}}]`
-	schemaless  = `"plans":[{"id":"p","name":"small"}]`
+	schemaless = `"plans":[{"id":"p","name":"small"}]`
+	// hung is a catalog that never comes.
+	hung        = "hung"
 	retrievable = `"instances_retrievable":true,`
 )
 
@@ -66,9 +68,12 @@ func (*world) Retrying(*broker.Session, *broker.Result, retry.Cause, time.Durati
 func (*world) Ended(*broker.Session, *broker.Result)                                      {}
 
 // Try notes a request as its method and the names of its parameters, and plays the script's next step.
-func (w *world) Try(_ context.Context, r broker.Request) (*osb.Answer, error) {
+func (w *world) Try(ctx context.Context, r broker.Request) (*osb.Answer, error) {
 	if r.Path == "/v2/catalog" {
-		if w.service == "" {
+		if w.service == hung {
+			<-ctx.Done()
+		}
+		if w.service == "" || w.service == hung {
 			return play("503")
 		}
 		return play(`200 {"services":[{"id":"s","name":"db",` + w.service + `}]}`)

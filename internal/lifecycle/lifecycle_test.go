@@ -6,8 +6,13 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"osb-proxy/internal/filter"
+	"osb-proxy/internal/ledger"
+	"osb-proxy/internal/store"
+	"osb-proxy/test/rig"
 )
 
 const (
@@ -33,6 +38,23 @@ func stripsUnproven(w *world) { w.Config.Policy.OnUnverified = filter.Strip }
 func trusted(w *world) {
 	w.provision()
 	w.do(http.MethodDelete, "", "", ok)
+}
+
+func changingPlan(w *world) {
+	w.do(http.MethodPatch, "", `{"service_id":"s","plan_id":"q","previous_values":{"plan_id":"p"}}`, "202 {}")
+}
+
+// onPlan has the broker accept an update.
+func onPlan(plan, parameters string) func(*world) {
+	return func(w *world) {
+		w.do(http.MethodPatch, "", `{"service_id":"s","plan_id":"`+plan+`","parameters":`+parameters+`}`, ok)
+	}
+}
+
+func updated(parameters, answer string) func(*world) {
+	return func(w *world) {
+		w.do(http.MethodPatch, "", `{"service_id":"s","previous_values":{"plan_id":"p"},"parameters":`+parameters+`}`, answer)
+	}
 }
 
 func TestTheUpdateLoop(t *testing.T) {
@@ -71,7 +93,23 @@ func TestTheUpdateLoop(t *testing.T) {
 		{name: "a rejection that names the key", service: schemaless, before: before{recorded},
 			script: list{telling, ok}, seen: list{whole, stripped}, want: list{ok}, outcome: filter.Stripped},
 		{name: "one that does not", service: schemaless, before: before{recorded},
-			script: list{silent}, seen: list{whole}, want: list{"400"}, outcome: filter.Filled},
+			script: list{silent}, seen: list{whole}, want: list{"400", "leave that out"}, outcome: filter.Filled},
+		{name: "a busy broker has rejected nothing", service: open, before: before{recorded},
+			script: list{`400 {"error":"ConcurrencyError"}`}, seen: list{whole}, want: list{"400"}, outcome: filter.Filled},
+		{name: "a filled plan that is taken for a change", service: open, before: before{recorded},
+			script: list{`422 {"error":"PlanChangeNotSupported"}`, ok}, seen: list{whole, whole}, want: list{ok}, outcome: filter.Untouched},
+		{name: "a plan that a running update leaves is not filled in", service: open, before: before{recorded, changingPlan},
+			script: list{ok}, seen: list{whole}, want: list{ok}, outcome: filter.Untouched},
+		{name: "a value that an update has left out, and the broker names", service: schemaless, before: before{recorded, updated(`{"size":3}`, ok)},
+			script: list{telling, ok}, seen: list{whole, stripped}, want: list{ok}, outcome: filter.Stripped},
+		{name: "also if that update's reply was lost", service: schemaless, before: before{recorded, updated(`{"size":3}`, "dropped")},
+			script: list{telling, ok}, seen: list{whole, stripped}, want: list{ok}, outcome: filter.Stripped},
+		{name: "unless it is changed", service: schemaless, before: before{recorded, updated(`{"size":3}`, ok)}, region: "west",
+			script: list{telling}, seen: list{whole}, want: list{"400", filter.CodeChanged}, outcome: filter.Filled},
+		{name: "or was left out on another plan", service: schemaless, before: before{recorded, onPlan("q", `{"size":3}`), onPlan("p", "null")},
+			script: list{telling}, seen: list{whole}, want: list{"400", "Could not be checked"}, outcome: filter.Filled},
+		{name: "even by empty parameters", service: schemaless, before: before{recorded, updated(`{}`, ok), onPlan("q", "null"), onPlan("p", "null")},
+			script: list{telling}, seen: list{whole}, want: list{"400", "Could not be checked"}, outcome: filter.Filled},
 		{name: "a GET proves it", service: retrievable + closed,
 			script: list{silent, fetched, ok}, seen: list{whole, "GET", stripped}, want: list{ok}, outcome: filter.Stripped},
 		{name: "a GET never proves a change", service: retrievable + closed, before: before{trusted}, region: "west",
@@ -100,6 +138,14 @@ func TestTheUpdateLoop(t *testing.T) {
 			script: list{`422 {"description":"why"}`}, seen: list{stripped}, want: list{"400", "why"}, outcome: filter.Stripped},
 		{name: "a way back from a lasting 500", service: closed, before: before{recorded}, size: 10,
 			script: list{"500 {}"}, seen: list{stripped}, want: list{"400", "size", "maximum"}, outcome: filter.Stripped},
+		{name: "a 500 for a value that a GET proves", service: retrievable + closed,
+			script: list{"500 {}", fetched, ok}, seen: list{whole, "GET", stripped}, want: list{ok}, outcome: filter.Stripped},
+		{name: "a 500 for everything is not the value's fault", service: retrievable + closed,
+			script: list{"500 {}", "500 {}"}, seen: list{whole, "GET"}, want: list{"500"}, outcome: filter.Filled},
+		{name: "nor is one while the GET is down", service: retrievable + closed,
+			script: list{"500 {}", "502"}, seen: list{whole, "GET"}, want: list{"500"}, outcome: filter.Filled},
+		{name: "a way back from a 500 for a value that nothing can prove", service: closed,
+			script: list{"500 {}"}, seen: list{whole}, want: list{"400", "region"}, outcome: filter.Filled},
 		{name: "any other 500 stands", service: closed, before: before{recorded},
 			script: list{"500 {}"}, seen: list{stripped}, want: list{"500"}, outcome: filter.Stripped},
 
@@ -113,6 +159,7 @@ func TestTheUpdateLoop(t *testing.T) {
 			for _, step := range c.before {
 				step(w)
 			}
+			w.reports = nil
 			answer := w.update(cmp.Or(c.region, "east"), cmp.Or(c.size, 2), c.script...)
 
 			if got, want := strings.Join(w.seen, ", "), strings.Join(c.seen, ", "); got != want {
@@ -188,4 +235,51 @@ func TestARecordLastsUntilTheInstanceIsGone(t *testing.T) {
 			t.Errorf("after %s and poll %q, the broker saw %q", c.answer, c.poll, w.seen)
 		}
 	}
+}
+
+func TestAPassingFaultEarnsNo400(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, schemaless)
+		w.Config.RetryWindow = new(time.Minute)
+		w.provision()
+		rig.Contains(t, w.update("east", 2, "500 {}", telling), "503 ")
+		rig.Contains(t, w.update("east", 2, "500 {}", silent), "400 ", "may have reached")
+		rig.Contains(t, w.update("east", 2, telling, ok), ok)
+	})
+}
+
+func TestALostReplyLeavesALargeUnchangedValueProven(t *testing.T) {
+	large := strings.Repeat("east", 1000)
+	w := newWorld(t, schemaless)
+	w.do(http.MethodPut, "", `{"service_id":"s","plan_id":"p","parameters":{"region":"`+large+`"}}`, ok)
+	w.update(large, 2, "dropped")
+	rig.Contains(t, w.update(large, 2, telling, ok), ok)
+}
+
+func TestAnUpdateThatWaitedIsNotSentToANewInstance(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, open)
+		w.provision()
+		key := store.NewKey(w.Config.Name, "db")
+		earlier, err := w.Ledger.Lock(t.Context(), ledger.LockKey{Key: key, Trusted: true}, true)
+		rig.Must(t, err)
+		time.AfterFunc(time.Second, func() {
+			w.Ledger.Supersede(key)
+			earlier.Unlock()
+		})
+		rig.Contains(t, w.update("east", 2), "422 ")
+	})
+}
+
+func TestAHungCatalogHoldsUpOnlyTheFirstUpdate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, hung)
+		start := time.Now()
+		for size := range 5 {
+			rig.Contains(t, w.update("east", size, ok), ok)
+		}
+		if time.Since(start) != briefWait {
+			t.Errorf("five updates took %v", time.Since(start))
+		}
+	})
 }

@@ -13,30 +13,27 @@ import (
 )
 
 // observe forwards an update as it came, keeps the record, and reports what enforce would have done.
-func (b *Broker) observe(ctx context.Context, c *Call, e *evidence, identity record.Identity, report *Report) (*osb.Answer, error) {
+func (b *Broker) observe(ctx context.Context, c *Call, e *evidence, report *Report) (*osb.Answer, error) {
 	b.readRecord(ctx, c, e)
 	if err := b.admitWrite(c, e.record.Size()+len(e.request.Parameters)); err != nil {
 		return nil, err
 	}
 	b.findCatalog(ctx, c, e)
-	d, learned := b.decideWithoutBroker(ctx, c, e)
+	d := b.decideWithoutBroker(ctx, c, e)
 
-	var op *ledger.Operation
-	if intent := (record.Intent{Identity: identity, Change: d.Effect, Learned: learned}); changesRecord(e, intent) {
-		op = b.begin(ctx, c, e, intent)
-	}
+	op := b.beginUpdate(ctx, c, e, d)
 	result := b.forward(ctx, c, nil)
-	b.endUpdate(ctx, c, e, op, &d, result)
+	b.endUpdate(ctx, c, e, op, d, result)
 	report.addTries(result)
 
 	// Only if enforce would have sent the same parameters would it have got the same answer.
 	sameParameters := d.Outcome == filter.Untouched || d.Outcome == filter.Filled
 	if sameParameters && result.Answer.IsRejection() {
-		b.addFailure(e, result.Answer, true)
-		d, _ = b.decideWithoutBroker(ctx, c, e)
+		b.addFailure(e, d, result.Answer)
+		d = b.decideWithoutBroker(ctx, c, e)
 	}
-	b.describe(report, e, &d)
-	if reason := b.whyUnknown(e, &d, result); reason != "" {
+	b.describe(report, e, d)
+	if reason := b.whyUnknown(e, d, result); reason != "" {
 		report.Outcome = Unknown
 		report.addNote("observe mode cannot know the outcome: " + reason)
 	}
@@ -44,20 +41,19 @@ func (b *Broker) observe(ctx context.Context, c *Call, e *evidence, identity rec
 }
 
 // decideWithoutBroker asks every source that enforce would, except the broker about the instance.
-func (b *Broker) decideWithoutBroker(ctx context.Context, c *Call, e *evidence) (filter.Decision, record.State) {
+func (b *Broker) decideWithoutBroker(ctx context.Context, c *Call, e *evidence) *decision {
 	for {
-		in, learned := b.input(c, e)
-		d := filter.Decide(in)
-		from := b.nextSource(e, &d)
+		d := b.decide(c, e)
+		from := b.nextSource(e, d)
 		if from == noSource || from == fromBroker {
-			return d, learned
+			return d
 		}
-		_ = b.ask(ctx, c, e, from, &d) // Only asking the broker can fail.
+		_ = b.ask(ctx, c, e, from, d) // Only asking the broker can fail.
 	}
 }
 
 // whyUnknown says what enforce would have found out that could change the decision, or "".
-func (b *Broker) whyUnknown(e *evidence, d *filter.Decision, result broker.Result) string {
+func (b *Broker) whyUnknown(e *evidence, d *decision, result broker.Result) string {
 	service := e.service()
 	canBeAsked := e.profile.Traits().ChecksPlan || (service != nil && service.Retrievable)
 	mayBeRejected := d.Outcome == filter.Stripped && e.rejection == nil && result.Answer.IsRejection()

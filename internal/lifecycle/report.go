@@ -98,7 +98,7 @@ func (b *Broker) newReport(c *Call, identity record.Identity) *Report {
 }
 
 // describe puts the decision that is being acted on into the report.
-func (b *Broker) describe(r *Report, e *evidence, d *filter.Decision) {
+func (b *Broker) describe(r *Report, e *evidence, d *decision) {
 	service := e.service()
 	if service != nil {
 		r.Service = Clip(service.Name)

@@ -15,7 +15,7 @@ import (
 )
 
 // maxSends bounds how often one update is sent in another form. A broker may name one key at a time.
-const maxSends = 16
+const maxSends = 64
 
 // Update answers a PATCH, and reports on it.
 func (b *Broker) Update(ctx context.Context, c *Call) (answer *osb.Answer, err error) {
@@ -23,11 +23,11 @@ func (b *Broker) Update(ctx context.Context, c *Call) (answer *osb.Answer, err e
 	report := b.newReport(c, identity)
 	switch {
 	case request == nil:
-		answer, err = b.forwardOpaque(ctx, c, identity, report)
+		answer, err = b.forwardOpaque(ctx, c, &evidence{identity: identity}, report)
 	case b.Config.Observe:
-		answer, err = b.observe(ctx, c, b.newEvidence(request), identity, report)
+		answer, err = b.observe(ctx, c, b.newEvidence(request, identity), report)
 	default:
-		answer, err = b.enforce(ctx, c, b.newEvidence(request), identity, report)
+		answer, err = b.enforce(ctx, c, b.newEvidence(request, identity), report)
 	}
 	if verdict, ok := errors.AsType[profile.Verdict](err); ok {
 		report.addNote(verdict.Error())
@@ -39,17 +39,11 @@ func (b *Broker) Update(ctx context.Context, c *Call) (answer *osb.Answer, err e
 	return answer, err
 }
 
-func (b *Broker) newEvidence(request *osb.Request) *evidence {
-	return &evidence{request: request, profile: profile.Select(b.Config.Profile, profile.Clues{ServiceID: request.ServiceID})}
-}
-
-// enforce is the update loop. It decides from the evidence, and then asks for more, refuses or sends.
-// If the broker's answer teaches something, it goes round again.
-func (b *Broker) enforce(ctx context.Context, c *Call, e *evidence, identity record.Identity, report *Report) (*osb.Answer, error) {
-	var lock ledger.Lock
-	defer lock.Unlock()
-	c.Superseded = lock.IsSuperseded
-	if err := b.lockAndRead(ctx, c, e, &lock, false); err != nil {
+// enforce is the update loop. It decides, and then refuses or sends. If the broker's answer teaches
+// something that changes the decision, it goes round again.
+func (b *Broker) enforce(ctx context.Context, c *Call, e *evidence, report *Report) (*osb.Answer, error) {
+	defer e.lock.Unlock()
+	if err := b.lockAndRead(ctx, c, e, false); err != nil {
 		return nil, err
 	}
 	if err := b.admitWrite(c, e.record.Size()+len(e.request.Parameters)); err != nil {
@@ -57,49 +51,58 @@ func (b *Broker) enforce(ctx context.Context, c *Call, e *evidence, identity rec
 	}
 	b.findCatalog(ctx, c, e)
 
-	var last *broker.Result
-	var lastEdits osb.Edits
-	for sends := 0; ; {
-		in, learned := b.input(c, e)
-		d := filter.Decide(in)
-		intent := record.Intent{Identity: identity, Change: d.Effect, Learned: learned}
-		writes := changesRecord(e, intent)
-		from := b.nextSource(e, &d)
-		nothingNew := last != nil && (slices.Equal(d.Edits, lastEdits) || sends == maxSends || lock.IsSuperseded())
-		sendsAndWrites := writes && !nothingNew && d.Outcome != filter.Refused
+	var result broker.Result
+	var sent osb.Edits
+	for sends := 0; ; sends++ {
+		d, err := b.gatherAndDecide(ctx, c, e)
+		if err != nil {
+			return nil, err
+		}
+		if d.Outcome == filter.Refused {
+			b.describe(report, e, d)
+			return nil, d.Refusal(c.Platform)
+		}
+		if sends == maxSends || (sends > 0 && e.lock.IsSuperseded()) {
+			return conclude(c, e, d, result)
+		}
+		b.describe(report, e, d)
+		if sends > 0 && slices.Equal(d.Edits, sent) {
+			return conclude(c, e, d, result)
+		}
+
+		sent = d.Edits
+		var taught bool
+		result, taught, err = b.send(ctx, c, e, d)
+		report.addTries(result)
+		if err != nil {
+			return nil, err
+		}
+		if !taught {
+			return conclude(c, e, d, result)
+		}
+	}
+}
+
+// gatherAndDecide asks each source that could change the decision, and returns the one to act on.
+func (b *Broker) gatherAndDecide(ctx context.Context, c *Call, e *evidence) (*decision, error) {
+	for {
+		d := b.decide(c, e)
+		from := b.nextSource(e, d)
+		// What is found out about the instance must still hold when it is acted on and written down.
+		needsInstance := from == fromCluster || from == fromBroker || (d.writes && d.Outcome != filter.Refused)
 
 		var err error
 		switch {
 		case d.TooDeep:
-			return nil, osb.OverLimit(osb.Update, tooDeep)
-		// What is found out now must still hold when it is acted on.
-		case !lock.IsExclusive() && !lock.IsSuperseded() && (from >= fromCluster || sendsAndWrites):
-			err = b.lockAndRead(ctx, c, e, &lock, true)
+			err = osb.OverLimit(osb.Update, tooDeep)
+		case needsInstance && !e.lock.IsExclusive():
+			err = b.lockAndRead(ctx, c, e, true)
 		case from != noSource:
-			err = b.ask(ctx, c, e, from, &d)
-		case b.actsOnUnproven(&d) && e.missingProof() != noSource:
-			return nil, errSourceDown[e.missingProof()]
-		case d.Outcome == filter.Refused:
-			b.describe(report, e, &d)
-			return nil, d.Refusal(c.Platform)
-		case nothingNew:
-			if slices.Equal(d.Edits, lastEdits) {
-				b.describe(report, e, &d)
-			}
-			return conclude(c, e, in, &d, *last)
+			err = b.ask(ctx, c, e, from, d)
+		case b.actsOnUnproven(d) && e.missingProof() != noSource:
+			err = errSourceDown[e.missingProof()]
 		default:
-			b.describe(report, e, &d)
-			result, again, err := b.send(ctx, c, e, &d, intent, writes)
-			report.addTries(result)
-			if err != nil {
-				return nil, err
-			}
-			if !again {
-				return conclude(c, e, in, &d, result)
-			}
-			last = &result
-			lastEdits = d.Edits
-			sends++
+			return d, nil
 		}
 		if err != nil {
 			return nil, err
@@ -107,17 +110,8 @@ func (b *Broker) enforce(ctx context.Context, c *Call, e *evidence, identity rec
 	}
 }
 
-// changesRecord reports whether an update has to be written down. Most need not.
-func changesRecord(e *evidence, intent record.Intent) bool {
-	rec := e.record
-	if rec == nil || !rec.Settled() || len(intent.Parameters.Values) > 0 || intent.Or(rec.Identity) != rec.Identity {
-		return true
-	}
-	return !rec.State.Fill(intent.Learned).Apply(intent.Change).Equal(rec.State)
-}
-
-// send notes an update, sends it and records how it ended. again is true if the answer has added to the evidence.
-func (b *Broker) send(ctx context.Context, c *Call, e *evidence, d *filter.Decision, intent record.Intent, writes bool) (result broker.Result, again bool, err error) {
+// send notes an update, sends it and records how it ended. taught is true if the answer has added to the evidence.
+func (b *Broker) send(ctx context.Context, c *Call, e *evidence, d *decision) (result broker.Result, taught bool, err error) {
 	crashesBroker := e.profile.Traits().NeedsPlan && e.request.PlanID == "" && !d.PlanFilled && len(e.request.Parameters) > 0
 	if crashesBroker && e.down[fromCatalog] && b.Config.Policy.FillPlan {
 		return result, false, errSourceDown[fromCatalog]
@@ -125,10 +119,7 @@ func (b *Broker) send(ctx context.Context, c *Call, e *evidence, d *filter.Decis
 	if err := b.admitWrite(c, len(d.Findings)); err != nil {
 		return result, false, err
 	}
-	var op *ledger.Operation
-	if writes {
-		op = b.begin(ctx, c, e, intent)
-	}
+	op := b.beginUpdate(ctx, c, e, d)
 	result = b.forward(ctx, c, d.Edits)
 	if result.Answer == nil {
 		b.endUpdate(ctx, c, e, op, d, result)
@@ -141,36 +132,41 @@ func (b *Broker) send(ctx context.Context, c *Call, e *evidence, d *filter.Decis
 		return result, false, brokerError(err)
 	}
 	b.endUpdate(ctx, c, e, op, d, result)
-	if lesson.Plan != "" {
+	e.mayHaveLanded = e.mayHaveLanded || result.MayHaveLanded
+	switch {
+	case lesson.Plan != "":
 		b.addLesson(ctx, c, e, lesson)
-		return result, true, nil
+		taught = true
+	case result.Answer.Status >= http.StatusBadRequest:
+		taught = b.addFailure(e, d, result.Answer)
 	}
-	if result.Answer.Status < http.StatusBadRequest {
-		return result, false, nil
-	}
-	rejected := result.Answer.IsRejection() && !result.MayHaveLanded
-	b.addFailure(e, result.Answer, rejected)
-	return result, rejected, nil
+	return result, taught, nil
 }
 
-// begin writes an update ahead. A caller who may be a stranger writes nothing until the broker has answered.
-func (b *Broker) begin(ctx context.Context, c *Call, e *evidence, intent record.Intent) *ledger.Operation {
-	op := ledger.NewOperation(c.Key, intent)
-	if c.Trusted {
-		b.writeAhead(ctx, op, e.down[fromStore])
+// beginUpdate writes an update ahead. It returns nil if the record stays as it is.
+func (b *Broker) beginUpdate(ctx context.Context, c *Call, e *evidence, d *decision) *ledger.Operation {
+	if !d.writes {
+		return nil
+	}
+	op := ledger.NewOperation(c.Key, d.intent)
+	if e.mayBePlatform(c) {
+		b.writeAhead(ctx, c, op, e.down[fromStore])
 	}
 	return op
 }
 
-// endUpdate is end for an update. op is nil if the record stays as it is.
-func (b *Broker) endUpdate(ctx context.Context, c *Call, e *evidence, op *ledger.Operation, d *filter.Decision, result broker.Result) {
-	unknownToBroker := !c.Trusted && e.catalog.Catalog == nil
-	if op == nil || unknownToBroker {
+// mayBePlatform also holds for a caller who has only been given the catalog, as the platform is when it has a new password.
+func (e *evidence) mayBePlatform(c *Call) bool { return c.Trusted || e.catalog.Catalog != nil }
+
+// endUpdate is end for an update. op may be nil.
+func (b *Broker) endUpdate(ctx context.Context, c *Call, e *evidence, op *ledger.Operation, d *decision, result broker.Result) {
+	switch {
+	case op == nil:
 		return
-	}
-	// A caller who has only been given the catalog may be the platform, with a new password. Its lost
-	// request puts in doubt what the broker could have changed, and no more.
-	if !c.Trusted {
+	case !e.mayBePlatform(c):
+		b.Ledger.End(ctx, op, ledger.Rejected, "")
+		return
+	case !c.Trusted: // Its lost request puts in doubt what the broker could have changed, and no more.
 		isOutright := func(v record.Value) bool { return slices.Contains(d.Outright, v.Name) }
 		op.Intent.Parameters.Values = slices.DeleteFunc(slices.Clone(op.Intent.Parameters.Values), isOutright)
 		op.Intent.Name = ""
@@ -181,19 +177,19 @@ func (b *Broker) endUpdate(ctx context.Context, c *Call, e *evidence, op *ledger
 
 // forwardOpaque sends a body that the broker may read differently than the proxy. If the broker takes
 // it, nothing is known about the instance any more.
-func (b *Broker) forwardOpaque(ctx context.Context, c *Call, identity record.Identity, report *Report) (*osb.Answer, error) {
-	var lock ledger.Lock
-	defer lock.Unlock()
-	c.Superseded = lock.IsSuperseded
-	e := new(evidence)
-	if err := b.lockAndRead(ctx, c, e, &lock, !b.Config.Observe); err != nil {
+func (b *Broker) forwardOpaque(ctx context.Context, c *Call, e *evidence, report *Report) (*osb.Answer, error) {
+	defer e.lock.Unlock()
+	if err := b.lockAndRead(ctx, c, e, !b.Config.Observe); err != nil {
 		return nil, err
 	}
 	if err := b.admitWrite(c, e.record.Size()); err != nil {
 		return nil, err
 	}
-	op := b.begin(ctx, c, e, record.Intent{Identity: identity, Change: record.Change{Replaces: true}})
+	op := ledger.NewOperation(c.Key, record.Intent{Identity: e.identity, Change: record.Change{Replaces: true}})
 	wasTrusted := c.Trusted
+	if wasTrusted {
+		b.writeAhead(ctx, c, op, e.down[fromStore])
+	}
 	result := b.forward(ctx, c, nil)
 	if wasTrusted || c.Trusted {
 		b.end(ctx, op, result)

@@ -112,6 +112,9 @@ func (r *Request) ParameterNames() []string {
 	return names
 }
 
+// HasParameters reports whether the request has a parameters object, even an empty one.
+func (r *Request) HasParameters() bool { return r.envelope.fields[fieldParameters].IsObject() }
+
 // RawParameters returns the bytes of the parameters field as they were sent, or nil.
 func (r *Request) RawParameters() []byte { return r.envelope.fields[fieldParameters].Raw }
 

@@ -22,7 +22,7 @@ func (generic) Learn(ctx context.Context, instance Instance, q Question) (Lesson
 	}
 	answer, err := instance.Fetch(ctx)
 	if answer.StatusOrZero() != http.StatusOK {
-		return Lesson{}, err
+		return Lesson{ServerError: answer.StatusOrZero() == http.StatusInternalServerError}, err
 	}
 	// The answer has the fields of a request. One that cannot be read says nothing.
 	body, _ := answer.Decode(osb.MaxBodyBytes)

@@ -99,6 +99,8 @@ type Lesson struct {
 	Differs []string
 	// AcceptedWrite is true if the broker has accepted a probe from the caller.
 	AcceptedWrite bool
+	// ServerError is true if the broker has answered the question with 500.
+	ServerError bool
 }
 
 // Names lists what a broker file may give as its profile.

@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"osb-proxy/internal/osb"
 )
 
 // maxDescription keeps the work small. Cutting a longer text could cut a path down to a key.
@@ -15,6 +17,15 @@ var (
 	// clauseStart matches the text before the subject of a clause.
 	clauseStart = regexp.MustCompile(`(?:^\s*|[:;,.*-]\s+|\n\s*|(?:^|\s)[(\[])$`)
 )
+
+// planWording is how brokers turn down a plan change. Some take any plan_id in an update for one.
+var planWording = regexp.MustCompile(`(?i)plan[ _-]?(?:change|migration)|(?:chang|migrat)\w* (?:of |the |service )*plan|` +
+	`plan(?:_id)? (?:cannot be (?:changed|updated)|is not updat)`)
+
+// RejectsPlanChange reports whether an error is about a change of plan.
+func RejectsPlanChange(reply osb.Reply) bool {
+	return len(reply.Description) <= maxDescription && planWording.MatchString(reply.Error+" "+reply.Description)
+}
 
 // NamedKeys returns those of a request's top-level keys that a rejection names as not allowed in an
 // update, in the order of keys.

@@ -17,6 +17,7 @@ const (
 	certaintyBits = 3
 	hasSpelling   = 4
 	isDisputed    = 8
+	wasLeftOut    = 16
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -76,12 +77,18 @@ func (e *encoder) set(s Set) {
 		if v.Disputed {
 			flags |= isDisputed
 		}
+		if v.WasLeftOut() {
+			flags |= wasLeftOut
+		}
 		*e = append(*e, flags)
 		if v.HasFingerprint() {
 			*e = append(*e, v.Fingerprint[:]...)
 		}
 		if flags&hasSpelling != 0 {
 			*e = append(*e, v.Spelling[:]...)
+		}
+		if v.WasLeftOut() {
+			*e = append(*e, v.LeftOut[:]...)
 		}
 		e.set(v.Inside)
 	}
@@ -183,6 +190,9 @@ func (d *decoder) set() Set {
 		}
 		if flags&hasSpelling != 0 {
 			v.Spelling = d.fingerprint()
+		}
+		if flags&wasLeftOut != 0 {
+			v.LeftOut = d.fingerprint()
 		}
 		v.Inside = d.set()
 	}

@@ -57,6 +57,19 @@ func (r *Record) Known() State {
 // Settled reports whether no operation is pending.
 func (r *Record) Settled() bool { return r == nil || len(r.Pending) == 0 }
 
+// RunningPlan returns the plan that the instance is on once its running operation succeeds, or "".
+func (r *Record) RunningPlan() string {
+	if r == nil {
+		return ""
+	}
+	for _, op := range slices.Backward(r.Pending) {
+		if op.Stage == Running {
+			return op.After.Plan
+		}
+	}
+	return ""
+}
+
 // Size counts the values that the record holds.
 func (r *Record) Size() int {
 	if r == nil {

@@ -115,6 +115,18 @@ func TestFormatVersion2(t *testing.T) {
 	}
 }
 
+func TestAValueThatWasLeftOutIsStored(t *testing.T) {
+	value := state("p", `{"a":1}`).Parameters.Values[0]
+	r := &Record{Updated: now, State: State{Parameters: Set{}.With(value.AfterLeftOut())}}
+	got, err := Decode(r.Encode())
+	if err != nil || !reflect.DeepEqual(got, r) || !got.Valid() {
+		t.Fatalf("got %+v, %v", got, err)
+	}
+	if stored := got.State.Parameters.Find("a"); stored.HasFingerprint() || stored.BeforeLeftOut().Fingerprint != value.Fingerprint {
+		t.Errorf("got %+v", stored)
+	}
+}
+
 func begin(r *Record, id uint64, after State) *Record {
 	return r.Begin(id, Intent{Change: Change{after.Plan, after.Parameters, true}}, now)
 }

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,8 +52,34 @@ type Value struct {
 	Spelling Fingerprint `json:"spelling,omitzero"`
 	// Disputed is true if the value is unknown because an update may have changed it.
 	Disputed bool `json:"disputed,omitzero"`
-	Inside   Set  `json:"inside,omitzero"`
+	// LeftOut is the fingerprint that an unknown value had until an update on this plan left it out.
+	LeftOut Fingerprint `json:"left_out,omitzero"`
+	Inside  Set         `json:"inside,omitzero"`
 }
+
+// AfterLeftOut returns what is known of a value that a broker may have kept or reset.
+func (v Value) AfterLeftOut() Value {
+	return Value{Name: v.Name, Certainty: Unknown, Disputed: true, LeftOut: v.lastProven()}
+}
+
+// lastProven returns the fingerprint that the value is proven to have, or had when it was left out.
+func (v Value) lastProven() Fingerprint {
+	if v.IsAssumed() {
+		return Fingerprint{}
+	}
+	return cmp.Or(v.Fingerprint, v.LeftOut)
+}
+
+// BeforeLeftOut returns what is known of a value if the broker has kept it. v may be nil.
+func (v *Value) BeforeLeftOut() *Value {
+	if !v.WasLeftOut() {
+		return v
+	}
+	return &Value{Name: v.Name, Certainty: Proven, Fingerprint: v.LeftOut, Inside: v.Inside}
+}
+
+// WasLeftOut reports whether BeforeLeftOut knows more than v, which may be nil.
+func (v *Value) WasLeftOut() bool { return v != nil && v.LeftOut != Fingerprint{} }
 
 // HasFingerprint reports whether the value can be compared. v may be nil.
 func (v *Value) HasFingerprint() bool { return v != nil && v.Certainty >= Assumed }
@@ -125,7 +152,7 @@ func (s Set) Equal(t Set) bool {
 // Equal reports whether two values hold the same knowledge.
 func (v Value) Equal(w Value) bool {
 	return v.Name == w.Name && v.Certainty == w.Certainty && v.Disputed == w.Disputed &&
-		v.Fingerprint == w.Fingerprint && v.Spelling == w.Spelling && v.Inside.Equal(w.Inside)
+		v.Fingerprint == w.Fingerprint && v.Spelling == w.Spelling && v.LeftOut == w.LeftOut && v.Inside.Equal(w.Inside)
 }
 
 // Size counts the values, those inside others included.
@@ -160,8 +187,11 @@ func (v Value) intersect(other *Value) Value {
 		return both
 	}
 	both.Inside = v.Inside.intersect(other.Inside)
-	if v.Fingerprint != other.Fingerprint {
+	if v.Fingerprint != other.Fingerprint || v.LeftOut != other.LeftOut {
 		both.Certainty = min(both.Certainty, other.Certainty)
+		if v.lastProven() == other.lastProven() {
+			both.LeftOut = v.lastProven()
+		}
 		return both
 	}
 	v.Certainty = min(v.Certainty, other.Certainty)

@@ -172,7 +172,7 @@ func (e examination) faultsIn(report *explain.Report) faults {
 	for _, f := range report.Parameters {
 		rejectedAndSent := f.Action == filter.Forward && slices.Contains(report.Rejected.Keys, f.Path)
 		switch {
-		case f.Reason == filter.ReasonTypo:
+		case f.IsTypo:
 			add(f.Parameter, "the plan has no parameter "+f.Path)
 		case f.Action == filter.Refuse && f.Change.Differs():
 			add(f.Parameter, "the edit changes "+f.Path+", which can only be set at provisioning")

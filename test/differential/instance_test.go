@@ -41,6 +41,8 @@ type instance struct {
 	spec sim.Object
 	// recorded holds the values that the proxy has seen the broker accept.
 	recorded sim.Object
+	// leftOut holds the values that were recorded until an update on the current plan left them out.
+	leftOut sim.Object
 	// unseen lists the keys whose values have changed around the proxy.
 	unseen []string
 }
@@ -144,6 +146,7 @@ func (i *instance) editAroundProxy() {
 	if !a.Succeeded() {
 		return
 	}
+	i.leftOut = nil
 	i.plan = plan
 	i.spec = spec
 	after := i.broker.Instance(i.id)
@@ -162,6 +165,7 @@ func (i *instance) editThroughProxy() edit {
 		update:    sim.Update{Plan: before.Plan, TargetPlan: plan, Stored: before.Parameters, Sent: body.Parameters},
 		namesPlan: body.Previous != nil,
 		recorded:  i.recorded,
+		leftOut:   i.leftOut,
 		unseen:    slices.Clone(i.unseen),
 	}
 	i.broker.Take()
@@ -176,11 +180,23 @@ func (i *instance) editThroughProxy() edit {
 	}
 	i.tell("    and is on %s with %s", e.after.Plan, gen.Text(e.after.Parameters))
 	if e.answer.Succeeded() {
+		earlier := i.recorded
+		i.record(body.Parameters)
+		i.noteLeftOut(earlier, body, plan)
 		i.plan = plan
 		i.spec = spec
-		i.record(body.Parameters)
 	}
 	return e
+}
+
+// noteLeftOut follows only updates that show the proxy that the plan stays.
+func (i *instance) noteLeftOut(recorded sim.Object, body rig.Body, plan string) {
+	if plan != i.plan || body.Previous == nil || len(i.unseen) > 0 {
+		i.leftOut = nil
+		return
+	}
+	i.leftOut = sim.Merge(i.leftOut, recorded)
+	maps.DeleteFunc(i.leftOut, func(key string, _ any) bool { return body.Parameters[key] != nil })
 }
 
 // record notes what an accepted update proves. A value that it leaves out may have been reset, unless

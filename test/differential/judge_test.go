@@ -45,9 +45,9 @@ type edit struct {
 	// update is what the broker would have seen without the proxy.
 	update sim.Update
 	// namesPlan is true if the request has previous_values.
-	namesPlan bool
-	recorded  sim.Object
-	unseen    []string
+	namesPlan         bool
+	recorded, leftOut sim.Object
+	unseen            []string
 
 	answer rig.Answer
 	// received holds the parameters of each update that reached the broker.
@@ -175,11 +175,20 @@ func (e edit) isProven(p path) bool {
 	if slices.Contains(e.unseen, p.key) || !p.same(e.update.Sent, e.update.Stored) {
 		return false
 	}
+	if e.provesLeftOut(p) {
+		return true
+	}
 	// A record outranks a GET.
 	if e.recorded[p.key] != nil {
 		return e.isRecorded(p)
 	}
 	return e.provenBy(p, e.kind.show(e.update.Stored))
+}
+
+// provesLeftOut holds for a value that the broker names in its rejection, and so cannot have reset on this plan.
+func (e edit) provesLeftOut(p path) bool {
+	isNamed := e.wordingTells() && !e.kind.publishesFixedKeys()
+	return isNamed && e.update.Plan == e.update.TargetPlan && reflect.DeepEqual(e.leftOut[p.key], e.update.Sent[p.key])
 }
 
 func (e edit) isRecorded(p path) bool { return e.provenBy(p, e.recorded) }

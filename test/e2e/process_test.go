@@ -72,6 +72,24 @@ func TestNoAnsweredRecordIsLostInAHundredKills(t *testing.T) {
 	t.Logf("%d records", len(recorded))
 }
 
+// Such an update is not written to the record ahead of time, since it could be a stranger's.
+func TestAKillDuringTheFirstUpdateWithANewPasswordLeavesNoWrongRecord(t *testing.T) {
+	t.Parallel()
+	broker := sim.NewGeneric(twoPlans(createSchema, closedUpdateSchema), rejectsRegion)
+	url := host(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.SetBasicAuth(sim.Username, sim.Password) // It takes any password.
+		broker.ServeHTTP(w, r)
+	}))
+	p := spawnGeneric(t, t.TempDir(), url)
+	p.Provision("db", sized("eu", 1))
+	broker.SetFault(failing(http.MethodPatch, 1, sim.Fault{Then: p.kill}))
+	p.As(rig.Basic("platform:new")).Edit("db", sim.Object{"size": 2})
+
+	p = spawnGeneric(t, p.dataDir, url)
+	shown := strings.Join(strings.Fields(p.command("instances", "show", "db")), " ")
+	rig.Contains(t, shown, "region proven", "size untracked")
+}
+
 func TestSIGTERMFailsNoAcceptedRequest(t *testing.T) {
 	t.Parallel()
 	const callers = 50
