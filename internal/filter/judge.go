@@ -80,8 +80,8 @@ func (d *decider) judgeParameters() {
 		}
 		was := d.earlier(parameter)
 		r = d.withRejection(r, parameter.Name, was)
-		if r.rejected && d.staysOnPlan() {
-			was.value = was.value.BeforeLeftOut() // No update can have reset what the broker takes in none.
+		if r.rejected && d.survivesLeavingOut(parameter) {
+			was.value = was.value.BeforeLeftOut()
 		}
 		at := position{path: osb.Clip(parameter.Name, maxPath), topLevel: true, parameter: parameter.Name}
 		if r.named {
@@ -116,6 +116,12 @@ func (d *decider) withRejection(r restriction, name string, was earlier) restric
 	r.class = schema.Omitted
 	r.rejected = true
 	return r
+}
+
+// survivesLeavingOut reports whether an earlier update cannot have reset a parameter that the broker
+// has just rejected. A rejection that names an object or array may only be about what is inside.
+func (d *decider) survivesLeavingOut(parameter osb.Value) bool {
+	return d.staysOnPlan() && (d.Rejection.Unnamed || !parameter.IsContainer())
 }
 
 // judge decides for one member or item, and for what lies inside it.

@@ -188,7 +188,8 @@ func (e edit) isProven(p path) bool {
 // provesLeftOut holds for a value that the broker names in its rejection, and so cannot have reset on this plan.
 func (e edit) provesLeftOut(p path) bool {
 	isNamed := e.wordingTells() && !e.kind.publishesFixedKeys()
-	return isNamed && e.update.Plan == e.update.TargetPlan && reflect.DeepEqual(e.leftOut[p.key], e.update.Sent[p.key])
+	_, isText := e.update.Sent[p.key].(string)
+	return isNamed && isText && e.update.Plan == e.update.TargetPlan && reflect.DeepEqual(e.leftOut[p.key], e.update.Sent[p.key])
 }
 
 func (e edit) isRecorded(p path) bool { return e.provenBy(p, e.recorded) }
