@@ -4,6 +4,8 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -32,6 +34,9 @@ nothing unless every registered plan is there. It finds the proxy by the chart's
 			if caFile != "" && o.URL == "" {
 				return usageError(cmd, "--ca-file goes with --url")
 			}
+			if _, _, err := net.SplitHostPort(o.Via); o.Via != "" && (err != nil || strings.Contains(o.Via, "/")) {
+				return usageError(cmd, "give --via as HOST:PORT, such as 127.0.0.1:8443")
+			}
 			var err error
 			o.CA, err = readAuthority(caFile)
 			if err != nil {
@@ -57,7 +62,7 @@ nothing unless every registered plan is there. It finds the proxy by the chart's
 	flags.StringVarP(&target.namespace, "namespace", "n", "", "`namespace` in which the chart is installed (default: that of the context)")
 	flags.StringVar(&o.URL, "url", "", "the broker's `URL` at a proxy that the chart has not installed")
 	flags.StringVar(&caFile, "ca-file", "", "PEM `file` of the authority of that proxy's certificate")
-	flags.StringVar(&o.Via, "via", "", "reach the proxy at this `address`, such as that of a kubectl port-forward")
+	flags.StringVar(&o.Via, "via", "", "reach the proxy at this `HOST:PORT`, such as that of a kubectl port-forward to its port 8443")
 	flags.BoolVar(&o.AllowPlaintext, "allow-plaintext", false, "let the broker's credentials move from https to http")
 	flags.BoolVar(&o.DryRun, "dry-run", false, "check, and change nothing")
 	return cmd

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"osb-proxy/internal/broker"
+	"osb-proxy/internal/cluster"
 	"osb-proxy/internal/config"
 	"osb-proxy/internal/schema"
 )
@@ -34,6 +35,7 @@ type checkFlags struct {
 	loginFlags
 	path    string
 	connect bool
+	cluster cluster.Access
 }
 
 func newCheck() *cobra.Command {
@@ -50,17 +52,30 @@ Every problem is listed with its file and line, and the exit status is then 1.`,
 			if f.path == "" {
 				return usageError(cmd, "--config is required")
 			}
-			result := f.check(cmd.Context())
+			result, err := f.check(cmd.Context())
+			if err != nil {
+				return err
+			}
 			return verdict(result.OK, emit(cmd, result, result.print))
 		},
 	}
 	cmd.Flags().StringVar(&f.path, "config", "", "the broker file or folder at this `path`")
 	cmd.Flags().BoolVar(&f.connect, "connect", false, "also fetch each broker's catalog, and report rules and paths that match nothing in it")
+	cmd.Flags().StringVar(&f.cluster.Kubeconfig, "kubeconfig", "", "as for serve: trust the caBundle of each registration in the cluster that this kubeconfig `file` names")
+	cmd.Flags().BoolVar(&f.cluster.InCluster, "in-cluster", false, "as for serve: the same for this pod's cluster")
 	f.register(cmd.Flags())
 	return cmd
 }
 
-func (f *checkFlags) check(ctx context.Context) checkResult {
+func (f *checkFlags) check(ctx context.Context) (checkResult, error) {
+	var client *cluster.Client
+	if f.connect && f.cluster != (cluster.Access{}) {
+		var err error
+		client, err = cluster.Connect(f.cluster)
+		if err != nil {
+			return checkResult{}, err
+		}
+	}
 	brokers, err := new(config.Inputs).Load(f.path)
 	result := checkResult{Brokers: make([]checkedBroker, len(brokers))}
 	result.Problems, _ = errors.AsType[config.Problems](err) // Load has no other error.
@@ -72,7 +87,7 @@ func (f *checkFlags) check(ctx context.Context) checkResult {
 		checked.Mount = cmp.Or(b.Mount, "/")
 		if f.connect {
 			connections.Go(func() error {
-				checked.connect(ctx, b, &f.loginFlags)
+				checked.connect(ctx, b, &f.loginFlags, client)
 				return nil
 			})
 		}
@@ -82,10 +97,19 @@ func (f *checkFlags) check(ctx context.Context) checkResult {
 		result.Problems = append(result.Problems, b.problems...)
 	}
 	result.OK = len(result.Problems) == 0
-	return result
+	return result, nil
 }
 
-func (c *checkedBroker) connect(ctx context.Context, b *config.Broker, login *loginFlags) {
+// connect takes a nil client outside a cluster.
+func (c *checkedBroker) connect(ctx context.Context, b *config.Broker, login *loginFlags, client *cluster.Client) {
+	if client != nil {
+		trusting, err := client.WithRegisteredCAs(ctx, b)
+		if err != nil {
+			c.problems = config.Problems{b.Problem("registered_as", err.Error())}
+			return
+		}
+		b = trusting
+	}
 	catalog, err := login.download(ctx, b)
 	switch {
 	case wantsLogin(err) && !b.SignsIn() && !login.hasLogin():
@@ -114,7 +138,8 @@ func connectionProblem(b *config.Broker, err error) config.Problem {
 	case kind == broker.Untrusted && b.Pin != nil:
 		return b.Problem("tls.pin_sha256", err.Error()+"; if the broker has a new certificate, pin that one")
 	case kind == broker.Untrusted:
-		return b.Problem("tls.ca_file", err.Error()+"; name the authority that signed it here, or pin the certificate with tls.pin_sha256")
+		return b.Problem("tls.ca_file", err.Error()+"; name the authority that signed it here, or pin the certificate with tls.pin_sha256. "+
+			"If it is in the registration's caBundle, pass --in-cluster or --kubeconfig")
 	case kind == broker.Login || wantsLogin(err):
 		return b.Problem("auth.broker", err.Error())
 	}

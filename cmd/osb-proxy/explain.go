@@ -26,6 +26,8 @@ type explanation struct {
 	Updates []*explain.Report `json:"updates"`
 	// New names the instances that do not exist yet, and so are provisioned.
 	New []string `json:"new"`
+	// Namesakes has, for such an instance, those of the same name in other namespaces.
+	Namesakes map[string][]string `json:"namesakes,omitempty"`
 }
 
 func newExplain() *cobra.Command {
@@ -82,7 +84,7 @@ func (f *explainFlags) explain(ctx context.Context, files []string) (*explanatio
 	if err != nil {
 		return nil, err
 	}
-	e := &explainer{explainFlags: f, source: from, result: explanation{OK: true}}
+	e := &explainer{explainFlags: f, source: from, result: explanation{OK: true, Namesakes: map[string][]string{}}}
 	if hasOld {
 		err = e.readOld(files[0])
 	} else if from.namespace == "" {
@@ -155,7 +157,7 @@ func (e *explainer) baselineOf(ctx context.Context, after *servicecatalog.Instan
 func (e *explainer) addNew(ctx context.Context, after *servicecatalog.Instance) error {
 	baseline, err := e.baselineOf(ctx, after)
 	if errors.Is(err, servicecatalog.ErrNoInstance) {
-		e.result.New = append(e.result.New, after.Name())
+		e.addProvision(ctx, after)
 		return nil
 	}
 	if err != nil {
@@ -174,10 +176,24 @@ func (e *explainer) addNew(ctx context.Context, after *servicecatalog.Instance) 
 	return nil
 }
 
+// addProvision looks for namesakes, since a missing -n also makes an instance look new.
+func (e *explainer) addProvision(ctx context.Context, instance *servicecatalog.Instance) {
+	e.result.New = append(e.result.New, instance.Name())
+	if e.baselines != nil {
+		return
+	}
+	if namesakes := e.source.cluster.Namesakes(ctx, instance.Metadata.Name); len(namesakes) > 0 {
+		e.result.Namesakes[instance.Name()] = namesakes
+	}
+}
+
 func (e *explainer) report(ctx context.Context, baseline *servicecatalog.Baseline, after *servicecatalog.Instance) (explain.Report, error) {
 	facts, err := e.source.facts(ctx, after)
 	if err != nil {
 		return explain.Report{}, err
+	}
+	if facts.MissingSecret != "" {
+		return explain.Report{}, errors.New(facts.MissingSecret)
 	}
 	if facts.Broker.Catalog == nil {
 		return explain.Report{}, fmt.Errorf("the cluster has no class %q; pass --catalog", after.Spec.Service())
@@ -196,6 +212,9 @@ func (e *explanation) print(p *page) {
 	}
 	for _, name := range e.New {
 		p.line("%s: new, so it is provisioned rather than updated", name)
+		if namesakes := e.Namesakes[name]; namesakes != nil {
+			p.line("  If the manifest is meant for %s, pass -n.", strings.Join(namesakes, " or "))
+		}
 	}
 }
 

@@ -76,6 +76,7 @@ func (s *source) facts(ctx context.Context, instance *servicecatalog.Instance) (
 		if err := s.cluster.AddSecrets(ctx, s.secrets, instance); err != nil {
 			return facts, err
 		}
+		facts.MissingSecret = s.secrets.Missing(instance)
 	}
 	if s.cluster == nil || s.fallback.Catalog != nil {
 		return facts, nil

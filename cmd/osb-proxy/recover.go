@@ -114,6 +114,9 @@ func (f *recoverFlags) retry(cmd *cobra.Command, from *source, r *recovery) {
 	if total > 0 {
 		progress("Retrying %s, %d at a time.", count(total, "instance"), f.batch)
 	}
+	for _, hint := range r.attachHints((*servicecatalog.Diagnosis).IsSureRetry) {
+		progress("%s", hint)
+	}
 	r.Retries = []servicecatalog.Retried{}
 	retrier := servicecatalog.Retrier{Cluster: from.cluster, Batch: f.batch, Timeout: f.timeout}
 	retrier.Report = func(retried servicecatalog.Retried) {
@@ -145,7 +148,10 @@ func (r *recovery) print(p *page) {
 	for _, d := range r.Instances {
 		printDiagnosis(p, d)
 	}
-	r.printCaveats(p)
+	r.printWarnings(p)
+	for _, hint := range r.attachHints(func(*servicecatalog.Diagnosis) bool { return true }) {
+		p.line("%s", hint)
+	}
 	p.line("Failed or stuck: %d of %s.", len(r.Instances), count(r.Checked, "instance"))
 	p.passedOver(r.OtherObjects)
 }
@@ -156,27 +162,33 @@ func (r *recovery) printApplied(p *page) {
 			p.line("%s: %s: %s", retried.Instance, retried.Outcome, retried.Reason)
 		}
 	}
-	if r.healed() < len(r.Retries) {
-		r.printCaveats(p)
-	}
+	r.printWarnings(p)
 	p.line("Healed %d of %s.", r.healed(), count(len(r.Retries), "instance"))
 	if others := len(r.Instances) - len(r.Retries); others > 0 {
 		p.line("Left alone, since a retry is not sure to help: %s. Run recover without --apply to see why.", count(others, "instance"))
 	}
 }
 
-func (r *recovery) printCaveats(p *page) {
+func (r *recovery) printWarnings(p *page) {
 	for _, warning := range r.Warnings {
 		p.line("Warning: %s", warning)
 	}
-	var unattached []string
+}
+
+// attachHints has one for each registration that the chosen instances need at the proxy.
+func (r *recovery) attachHints(isChosen func(*servicecatalog.Diagnosis) bool) []string {
+	var hints []string
 	for _, d := range r.Instances {
-		registration := cmp.Or(d.Registration, "REGISTRATION")
-		if d.NeedsAttach && !slices.Contains(unattached, registration) {
-			unattached = append(unattached, registration)
-			p.line("If the broker is not behind the proxy yet, first run: osb-proxy attach %s -n PROXY_NAMESPACE", shellescape.Quote(registration))
+		if !d.NeedsAttach || !isChosen(d) {
+			continue
+		}
+		registration := shellescape.Quote(cmp.Or(d.Registration, "REGISTRATION"))
+		hint := "If the broker is not behind the proxy yet, first run: osb-proxy attach " + registration + " -n PROXY_NAMESPACE"
+		if !slices.Contains(hints, hint) {
+			hints = append(hints, hint)
 		}
 	}
+	return hints
 }
 
 func printDiagnosis(p *page, d *servicecatalog.Diagnosis) {

@@ -112,7 +112,7 @@ func ReadBackup(r io.Reader) (*Backup, error) {
 		n := len(backup.Entries)
 		switch {
 		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-			return nil, fmt.Errorf("the export is cut short after %d records", n)
+			return nil, fmt.Errorf("the export is cut short at record %d", n+1)
 		case err == nil && line.Records != nil:
 			_, err := lines.ReadToken()
 			if *line.Records != n || !errors.Is(err, io.EOF) {

@@ -33,7 +33,8 @@ func Find(ctx context.Context, records Records, brokers []string, idOrName strin
 	case err != nil:
 		return Entry{}, err
 	case len(entries) == 0:
-		return Entry{}, fmt.Errorf("no record of instance %q; give NAMESPACE/NAME or spec.externalID, or else ORG/SPACE/NAME or cf service --guid", idOrName)
+		return Entry{}, fmt.Errorf("no record of instance %q; it gets one when it is provisioned or updated through the proxy, or adopted. "+
+			"Name it as NAMESPACE/NAME, ORG/SPACE/NAME or by its id", idOrName)
 	case len(entries) == 1:
 		return entries[0], nil
 	case entries[0].Broker != entries[1].Broker:

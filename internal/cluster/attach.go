@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/util/retry"
+
+	"osb-proxy/internal/config"
 )
 
 const fieldManager = "osb-proxy"
@@ -65,6 +67,10 @@ func (c *Client) Attach(ctx context.Context, o AttachOptions) (Switch, error) {
 			"serve TLS (the chart's tls.existingSecret), or pass --allow-plaintext", proxy.URL)
 	}
 	plans, err := c.checkRoute(ctx, r, proxy, o.Via)
+	if err != nil && r.Spec.SkipVerify {
+		err = fmt.Errorf("%w (the proxy does not follow the registration's insecureSkipTLSVerify: "+
+			"if it distrusts the broker, set the broker's tls.pin_sha256 or tls.insecure_skip_verify)", err)
+	}
 	if err != nil {
 		return Switch{}, fmt.Errorf("%w; the registration is unchanged", err)
 	}
@@ -146,6 +152,15 @@ func (c *Client) readRegistration(ctx context.Context, qualified string) (*regis
 			"as in: kubectl get clusterservicebrokers,servicebrokers -A", qualified)
 	}
 	return r, err
+}
+
+// WithRegisteredCAs returns the broker as a proxy in this cluster has it: trusting its registration's caBundle.
+func (c *Client) WithRegisteredCAs(ctx context.Context, b *config.Broker) (*config.Broker, error) {
+	r, err := c.readRegistration(ctx, b.RegisteredAs)
+	if err != nil {
+		return nil, err
+	}
+	return b.WithExtraCAs(r.Spec.CABundle), nil
 }
 
 func getAs[T any](ctx context.Context, resource dynamic.ResourceInterface, name string) (*T, error) {

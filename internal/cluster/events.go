@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"osb-proxy/internal/osb"
 	"osb-proxy/internal/servicecatalog"
@@ -19,6 +20,8 @@ const (
 	maxQueuedEvents = 1000
 	maxEventMessage = 1000
 	eventTimeout    = 10 * time.Second
+	// mirrorLag is how long an Event waits for the mirror to have its instance.
+	mirrorLag = 5 * time.Second
 
 	normalEvent  = "Normal"
 	warningEvent = "Warning"
@@ -34,8 +37,12 @@ func newObjectRef(kind string, meta servicecatalog.Metadata) objectRef {
 }
 
 type event struct {
-	about                     objectRef
 	severity, reason, message string
+
+	// about is empty if the object is to be found by instanceID, before giveUp.
+	about      objectRef
+	instanceID string
+	giveUp     time.Time
 }
 
 // emit queues an Event, or drops it if the API server is far behind.
@@ -55,12 +62,32 @@ func (a *Agent) writeEvents(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case e := <-a.events:
+			if e.instanceID != "" {
+				e.about = a.awaitInstance(ctx, e)
+			}
+			if e.about == (objectRef{}) {
+				continue
+			}
 			if err := a.Client.createEvent(ctx, e); err != nil {
 				a.Metrics.eventsDropped.Inc()
 				warn.Do(func() { a.Log.Warn("cannot write an Event", zap.Error(err)) })
 			}
 		}
 	}
+}
+
+// awaitInstance returns the one object of an event's instance, or the zero value.
+func (a *Agent) awaitInstance(ctx context.Context, e event) objectRef {
+	var refs []instanceRef
+	isMirrored := func(context.Context) (bool, error) {
+		refs = a.instances.lookUp(e.instanceID)
+		return len(refs) > 0, nil
+	}
+	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Until(e.giveUp), true, isMirrored) // refs says how it ended.
+	if len(refs) != 1 {
+		return objectRef{}
+	}
+	return refs[0].objectRef
 }
 
 func (c *Client) createEvent(ctx context.Context, e event) error {

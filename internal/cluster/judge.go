@@ -94,7 +94,7 @@ func inBoth(a, b []filter.Finding) []filter.Finding {
 func denial(refused []filter.Finding) string {
 	var text strings.Builder
 	if changed := listPaths(refused, func(f filter.Finding) bool { return f.Change == filter.Changed }); changed != "" {
-		fmt.Fprintf(&text, "Changed, but can only be set at provisioning: %s. Put back the value in status.externalProperties.parameters. ", changed)
+		fmt.Fprintf(&text, "Changed, but can only be set at provisioning: %s. Put the earlier value back. ", changed)
 	}
 	if added := listPaths(refused, func(f filter.Finding) bool { return f.Change == filter.Added }); added != "" {
 		fmt.Fprintf(&text, "Added, but can only be set at provisioning: %s. Remove it. ", added)

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
@@ -110,6 +111,20 @@ func (r *Reader) Instance(ctx context.Context, namespace, name string) (*service
 	return instance, nil
 }
 
+// Namesakes returns a few of the instances that have this name, in any namespace. It finds none without the right to list all.
+func (r *Reader) Namesakes(ctx context.Context, name string) []string {
+	var list struct {
+		Items []*servicecatalog.Instance `json:"items"`
+	}
+	selector := fields.OneTermEqualSelector("metadata.name", name).String()
+	_ = fetchInto(ctx, r.client.request(serviceInstances, "").Param("fieldSelector", selector).Param("limit", "3"), &list)
+	var names []string
+	for _, instance := range list.Items {
+		names = append(names, instance.Name())
+	}
+	return names
+}
+
 // Patch applies a patch to an instance, and returns the generation that results.
 func (r *Reader) Patch(ctx context.Context, namespace, name string, mergePatch []byte) (generation int64, err error) {
 	var patched servicecatalog.Instance
@@ -154,7 +169,7 @@ func (r *Reader) Offering(ctx context.Context, instance *servicecatalog.Instance
 func (r *Reader) readScope(ctx context.Context, namespace string, classResource, planResource schema.GroupVersionResource) *scopeOfferings {
 	classes, err := listAll[servicecatalog.Class](ctx, r, classResource, namespace)
 	if err != nil {
-		return &scopeOfferings{namespace: namespace, err: err}
+		return &scopeOfferings{namespace: namespace, err: fmt.Errorf("%w; pass --catalog instead", err)}
 	}
 	plans, err := listAll[servicecatalog.Plan](ctx, r, planResource, namespace)
 	if err != nil {

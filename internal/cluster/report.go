@@ -2,22 +2,22 @@ package cluster
 
 import (
 	"net/http"
+	"time"
 
 	"osb-proxy/internal/filter"
 	"osb-proxy/internal/lifecycle"
+	"osb-proxy/internal/osb"
 )
 
 // Report writes the Events of one update on its ServiceInstance. It does not block.
 func (a *Agent) Report(r *lifecycle.Report) {
-	if !r.Trusted || r.Observed {
-		return
-	}
-	refs := a.instances.lookUp(r.Key.Instance)
-	if len(refs) != 1 {
+	fromElsewhere := r.Platform != "" && r.Platform != osb.Kubernetes
+	if !r.Trusted || r.Observed || fromElsewhere {
 		return
 	}
 	for _, e := range eventsOf(r) {
-		e.about = refs[0].objectRef
+		e.instanceID = r.Key.Instance
+		e.giveUp = time.Now().Add(mirrorLag)
 		a.emit(e)
 	}
 }
@@ -45,7 +45,7 @@ func eventsOf(r *lifecycle.Report) []event {
 		add(warningEvent, "ParametersUnverified", "Left out of the update by the operator's setting, without proof that they are unchanged: ",
 			paths(filter.Strip, filter.Unverified), "")
 		add(warningEvent, "ParametersRemoved", "Taken out of the parameters: ", listNames(r.Removed),
-			" A broker that merges updates, as most do, keeps the earlier value. To change it, set the value that you want.")
+			" A broker that merges updates, as most do, keeps the earlier value.")
 	case r.Status == http.StatusBadRequest:
 		add(warningEvent, "UpdateRefused", "Changed or added, but can only be set at provisioning: ", listPaths(r.Findings, func(f filter.Finding) bool {
 			return (f.Action == filter.Refuse && f.Change.Differs()) || (f.IsForwardedChange() && r.Error == filter.CodeChanged)

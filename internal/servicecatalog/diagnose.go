@@ -52,6 +52,8 @@ func (d *Diagnosis) Instance() string { return Metadata{Namespace: d.Namespace, 
 type Facts struct {
 	Broker  explain.Broker
 	Secrets Secrets
+	// MissingSecret is Secrets.Missing, if the instance's Secrets have been asked for.
+	MissingSecret string
 	// Registration names the instance's broker, and Attached is true if it is known to point at the proxy.
 	Registration string
 	Attached     bool
@@ -97,6 +99,8 @@ func (e examination) diagnose() Diagnosis {
 			Cause:      "the spec has changed since the failure, and Service Catalog has not acted on that yet",
 			Advice:     "Ask again in a moment. If this stays, check that Service Catalog's controller is running.",
 		}
+	case e.MissingSecret != "":
+		return Diagnosis{RetryFixes: No, Cause: e.MissingSecret, Advice: "Restore it, or take it out of parametersFrom. Then ask again."}
 	case e.reason == "ErrorWithParameters":
 		return Diagnosis{
 			RetryFixes: No,

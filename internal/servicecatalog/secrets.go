@@ -3,6 +3,7 @@ package servicecatalog
 import (
 	"cmp"
 	"encoding/json" // As the controller decodes Secrets: its checksums cover numbers after rounding.
+	"fmt"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -42,6 +43,17 @@ func (s Secrets) Add(object jsontext.Value) {
 // Has reports whether a source of an instance in this namespace is among the Secrets.
 func (s Secrets) Has(namespace string, source ParameterSource) bool {
 	return s[newSecretKey(namespace, source.Secret.Name, source.Secret.Key)] != nil
+}
+
+// Missing describes the first of an instance's sources that is not among the Secrets, or returns "".
+func (s Secrets) Missing(i *Instance) string {
+	for _, source := range i.Spec.ParametersFrom {
+		if !s.Has(i.Metadata.Namespace, source) {
+			secret := Metadata{Namespace: i.Metadata.Namespace, Name: source.Secret.Name}
+			return fmt.Sprintf("Secret %s does not exist, or has no JSON object under %q", secret, source.Secret.Key)
+		}
+	}
+	return ""
 }
 
 // merge returns the inline parameters together with those of the sources, as the controller would

@@ -38,6 +38,7 @@ func (s *installation) awaitCatalog() {
 func TestAttachAndDetach(t *testing.T) {
 	s := install(t)
 	s.run(t, "a failed check changes nothing", testFailedChecks)
+	s.run(t, "check trusts what the proxy does", testCheckFollowsTheRegistration)
 	s.run(t, "detach restores what was there", testRoundTrip)
 	s.run(t, "an upgrade points the registration away", testServerSideUpgrade)
 	s.run(t, "an upgrade replaces only the authority", testClientSideUpgrade)
@@ -50,6 +51,7 @@ func testFailedChecks(t *testing.T, s *installation) {
 	s.fails("osb-proxy attach azure", "no release of the chart in namespace default")
 	s.fails("osb-proxy detach azure", "nothing to restore")
 	s.fails(attach+" --via 127.0.0.1:"+rig.FreePort(), "no answer from https://osb-proxy.osb.svc:8443/azure")
+	s.fails(attach+" --via 8443", "HOST:PORT")
 	s.fails(attach+" --via=", "check that its pod is ready") // No pod is behind the Service.
 	plain := "osb-proxy attach azure --via= --url " + s.pod.URL
 	s.fails(plain+"/azure", "--allow-plaintext")
@@ -71,6 +73,12 @@ func testFailedChecks(t *testing.T, s *installation) {
 	if !reflect.DeepEqual(s.registered(), before) {
 		t.Error("the registration was changed")
 	}
+}
+
+func testCheckFollowsTheRegistration(t *testing.T, s *installation) {
+	check := "osb-proxy check --connect --config " + rig.Write(t, t.TempDir(), "azure.yaml", "name: azure\nurl: "+s.broker.URL)
+	s.fails(check, "unknown authority", "--in-cluster")
+	rig.Contains(t, s.sh(check+` --kubeconfig "$KUBECONFIG"`), "azure: reachable")
 }
 
 func testRoundTrip(t *testing.T, s *installation) {

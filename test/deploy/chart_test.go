@@ -33,6 +33,7 @@ func TestUnsafeValuesFailAtRenderTime(t *testing.T) {
 		broker + "brokers.a.auth.broker.token_file=x":       "needs auth.clients",
 		broker + "brokers.a.mod=observe":                    "mod",
 		"brokers.a.url=broker.svc":                          "not an http or https URL",
+		"brokers.a.url=http://a/v2/":                        "without /v2",
 		broker + "brokers.a.mount=/v2":                      "must be a path",
 		broker + "brokers.a.tls.ca_file=/secrets/ca/ca.crt": "list the Secret",
 		broker + "brokers.a.retry.window=301s":              "at most 5m",

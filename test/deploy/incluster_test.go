@@ -181,7 +181,7 @@ func testAdmission(t *testing.T, s *installation) {
 		version := "kubectl get -n shop serviceinstance -o 'jsonpath={.metadata.resourceVersion}' " + db.name
 		before := s.sh(version)
 		s.fails("kubectl apply -f "+manifest(t, db.with("location", "planted-west").with("storage", 20).object()),
-			"denied the request: Changed, but can only be set at provisioning: location. Put back", "create a new instance")
+			"denied the request: Changed, but can only be set at provisioning: location. Put the earlier value back", "create a new instance")
 		s.fails("kubectl apply -f "+manifest(t, db.with("tags", sim.Object{"a": "b"}).object()), "Added, but can only be set at provisioning: tags")
 		if s.sh(version) != before {
 			t.Errorf("%s was changed", db.name)
@@ -194,7 +194,7 @@ func testAdmission(t *testing.T, s *installation) {
 	stuck := db.with("location", "planted-west").with("resourceGroup", "planted-other")
 	s.seed(s.broker, stuck)
 	s.setStatus(db, nil)
-	s.fails("kubectl apply -f "+manifest(t, stuck.with("location", "planted-north").object()), "provisioning: location. Put back")
+	s.fails("kubectl apply -f "+manifest(t, stuck.with("location", "planted-north").object()), "provisioning: location. Put the earlier value back")
 	s.sh(`kubectl patch -n shop serviceinstance stuck --type=merge -p '{"spec":{"updateRequests":1},"metadata":{"finalizers":["a.io/b"]}}'`)
 	for _, edit := range []instance{stuck.with("storage", 20), stuck.with("location", "planted-east"), db} {
 		s.sh("kubectl apply -f " + manifest(t, edit.object()))

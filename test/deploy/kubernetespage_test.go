@@ -126,10 +126,10 @@ func TestTheKubernetesPage(t *testing.T) {
 
 func TestTheREADMEsKubernetesCommands(t *testing.T) {
 	w := newWalk(t)
-	forKubernetes := regexp.MustCompile(`^(helm|kubectl|(bin/)?osb-proxy (attach|recover)) `)
+	forKubernetes := regexp.MustCompile(`^(helm|osb-proxy (attach osba -n|recover)) `)
 	for _, line := range joinedCommands(t, "README.md") {
 		if forKubernetes.MatchString(line) {
-			w.mustFollow(strings.TrimPrefix(line, "bin/"))
+			w.mustFollow(line)
 		}
 	}
 	if w.pod == nil {

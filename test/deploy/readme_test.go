@@ -30,11 +30,25 @@ func sidesOf(block string) (before, after string) {
 	return before, after
 }
 
-func TestTheREADMEsFirstScreen(t *testing.T) {
+func TestTheREADMEsTwoCommands(t *testing.T) {
+	osba, brokerURL := startBroker(t)
+	c := startCluster(t)
+	broker := &tlsBroker{Broker: osba, URL: brokerURL}
+	broker.renew(t)
+	c.register(broker, "osba")
+	shell := newTerminal(t, build(t))
+	shell.env = slices.Concat(c.env, shell.env)
+	rig.NewCertificate(t, shell.dir, "proxy")
+
+	commands := pageCommands(t, "README.md")
+	proxy := shell.serve(strings.NewReplacer("https://osba.example.com", brokerURL, " --listen :8443", "").Replace(commands[0]))
+	address := strings.TrimPrefix(proxy.URL, "http://")
+	rig.Contains(t, shell.run(strings.Replace(commands[1], "PROXY:8443", address, 1)), "osba now points at https://"+address)
+}
+
+func TestTheREADMEsBeforeAndAfter(t *testing.T) {
 	broker, brokerURL := startBroker(t)
-	line := pageCommands(t, "README.md")[0]
-	line = strings.NewReplacer("https://osba.example.com", brokerURL, " --listen :8080", "").Replace(line)
-	platform := rig.Platform{URL: newTerminal(t, build(t)).serve(line).URL, Offering: sim.Azure}
+	platform := rig.Platform{URL: newTerminal(t, build(t)).serve("osb-proxy serve --broker-url " + brokerURL).URL, Offering: sim.Azure}
 	platform.Provision("db", rig.Parameters("resourceGroup", "shop"))
 
 	before, after := sidesOf(diffBlock(t, "README.md"))

@@ -176,12 +176,16 @@ func TestTheRecoveryPageCanBeFollowed(t *testing.T) {
 	t.Run("a namespaced class and a Secret", func(t *testing.T) {
 		s.register(s.broker, "shop/local")
 		s.provision(instance{name: "local", namespaced: true, inline: sim.Object{"storage": 10}, secret: sim.Object{"location": "eastus"}})
-		s.sh(`kubectl create secret generic -n shop where --from-literal=p='{"location": "eastus"}'
-			kubectl patch -n shop serviceinstance local --type=merge -p '{"spec":{"parametersFrom":[{"secretKeyRef":{"name":"where","key":"p"}}]}}'`)
+		const createSecret = `kubectl create secret generic -n shop where --from-literal=p='{"location": "eastus"}'`
+		s.sh(createSecret)
+		s.sh(`kubectl patch -n shop serviceinstance local --type=merge -p '{"spec":{"parametersFrom":[{"secretKeyRef":{"name":"where","key":"p"}}]}}'`)
 		s.target = s.broker.URL
 		s.edit("local", `{"storage":20}`)
 		s.target = s.proxy.URL
 		s.expect(t, "osb-proxy recover -n shop --apply", 0, "Healed 0 of 0", "Left alone")
+		s.sh("kubectl delete secret -n shop where")
+		s.expect(t, "osb-proxy recover -n shop --read-secrets", 0, "Secret shop/where does not exist")
+		s.sh(createSecret)
 		s.expect(t, "osb-proxy recover -n shop --apply --read-secrets", 0, "Healed 1 of 1")
 		s.expect(t, "osb-proxy recover", 0, "0 of 0 instances")
 	})
@@ -227,7 +231,7 @@ func TestTheCommandsPageCanBeFollowed(t *testing.T) {
 	rig.Contains(t, printed, "The update would pass.", "0 of 1 instance", "Adopted 4 instances", "provision-only (forbidden)")
 	rig.Contains(t, s.shell.run("osb-proxy instances show cf-1; osb-proxy instances show cf-2"), "region")
 
-	s.expect(t, "osb-proxy explain manifests/", 0, "default/orders: new")
+	s.expect(t, "osb-proxy explain manifests/", 0, "default/orders: new", "meant for shop/orders, pass -n")
 	s.expect(t, "osb-proxy explain -A manifests/", 0, "shop/orders: azure")
 	rig.Write(t, s.shell.dir, "brokers/azure.yaml", "name: azure\nurl: https://azure.invalid\nparameters: {rules: [{provision_only: [sslEnforcement]}]}")
 	s.expect(t, "osb-proxy explain -n shop --config brokers manifests/", 1, "refuse  sslEnforcement", "a rule")

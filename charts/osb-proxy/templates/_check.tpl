@@ -4,6 +4,9 @@
 {{- if not (regexMatch `^https?://[^/@?#\s]+(/[^?#\s]*)?$` $broker.url) }}
 {{- fail (print $key ".url is not an http or https URL without credentials or a query") }}
 {{- end }}
+{{- if regexMatch `^https?://[^/]+.*/v2/*$` $broker.url }}
+{{- fail (print $key ".url must be the broker's base URL, without /v2") }}
+{{- end }}
 {{- if or (not (regexMatch `^(/|(/[\w~-][\w.~-]*)+)$` $mount)) (hasPrefix "/v2/" (print $mount "/")) }}
 {{- fail (print $key ".mount must be a path such as /azure, and not /v2") }}
 {{- end }}
