@@ -157,6 +157,7 @@ func (w *wire) exchange(ctx context.Context, c *conn, r *Request) (answer *osb.A
 	request := w.encode(k, r)
 	batch.Gather()
 	_, writeErr := c.Write(request)
+	batch.Gather() // By then the answer is often there, which spares a read that finds nothing.
 	// A broker may answer and hang up without reading all of the request.
 	k.in.Reset(c)
 	if _, err := k.in.Peek(1); err != nil {
