@@ -4,8 +4,10 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httputil"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -121,8 +123,10 @@ func describe(ctx context.Context, err error, reached progress) error {
 type codec struct {
 	request  fasthttp.RequestHeader
 	response fasthttp.ResponseHeader
-	out      []byte
-	in       *bufio.Reader
+	// pieces is the request. Its short parts lie in out.
+	pieces net.Buffers
+	out    []byte
+	in     *bufio.Reader
 }
 
 var codecs = sync.Pool{New: func() any { return &codec{in: bufio.NewReaderSize(nil, maxHeaderBytes)} }}
@@ -130,6 +134,7 @@ var codecs = sync.Pool{New: func() any { return &codec{in: bufio.NewReaderSize(n
 func (k *codec) release() {
 	const maxKept = 128 << 10
 	k.in.Reset(nil)
+	k.pieces = slices.Delete(k.pieces, 0, len(k.pieces))
 	if cap(k.out) > maxKept {
 		k.out = nil
 	}
@@ -154,9 +159,10 @@ func (w *wire) exchange(ctx context.Context, c *conn, r *Request) (answer *osb.A
 	}
 
 	_ = c.SetDeadline(time.Now().Add(tryTimeout)) // If that fails, so does the write.
-	request := w.encode(k, r)
+	w.encode(k, r)
 	batch.Gather()
-	_, writeErr := c.Write(request)
+	unsentPieces := k.pieces // Writing uses them up.
+	_, writeErr := unsentPieces.WriteTo(c.Conn)
 	batch.Gather() // By then the answer is often there, which spares a read that finds nothing.
 	// A broker may answer and hang up without reading all of the request.
 	k.in.Reset(c)
@@ -172,7 +178,7 @@ func (w *wire) exchange(ctx context.Context, c *conn, r *Request) (answer *osb.A
 	return answer, answering, err
 }
 
-func (w *wire) encode(k *codec, r *Request) []byte {
+func (w *wire) encode(k *codec, r *Request) {
 	h := &k.request
 	h.Reset()
 	h.DisableSpecialHeader() // So that it adds, merges and drops nothing.
@@ -201,8 +207,24 @@ func (w *wire) encode(k *codec, r *Request) []byte {
 	if len(r.Body) > 0 || r.Method == http.MethodPut || r.Method == http.MethodPatch {
 		h.Add("Content-Length", strconv.Itoa(r.Edits.Size(len(r.Body))))
 	}
-	k.out = r.Edits.Apply(h.AppendBytes(k.out[:0]), r.Body)
-	return k.out
+	k.out = h.AppendBytes(k.out[:0])
+	k.addBody(r)
+}
+
+// addBody gathers the header and the body's short runs, and leaves the long ones where they are.
+func (k *codec) addBody(r *Request) {
+	const long = 16 << 10 // A TLS record, so that no more writes are needed than for a copy.
+	start := 0
+	for kept, added := range r.Edits.Pieces(r.Body) {
+		if len(kept) < long {
+			k.out = append(k.out, kept...)
+		} else {
+			k.pieces = append(k.pieces, k.out[start:], kept)
+			start = len(k.out)
+		}
+		k.out = append(k.out, added...)
+	}
+	k.pieces = append(k.pieces, k.out[start:])
 }
 
 func (k *codec) readAnswer(memory *budget.Lease) (*osb.Answer, error) {

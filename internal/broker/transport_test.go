@@ -2,18 +2,24 @@ package broker
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"pgregory.net/rapid"
+
 	"osb-proxy/internal/budget"
 	"osb-proxy/internal/config"
 	"osb-proxy/internal/osb"
+	"osb-proxy/test/gen"
 	"osb-proxy/test/rig"
 )
 
@@ -157,4 +163,33 @@ func TestNothingIsSentToABrokerThatIsDown(t *testing.T) {
 	if _, f := try(t.Context(), newWire(settings), http.MethodPut); f == nil || f.Sent || f.Permanent {
 		t.Errorf("the failure is %+v", f)
 	}
+}
+
+func TestAnEditedBodyArrivesWholeWhateverItsRuns(t *testing.T) {
+	echo := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body) // What is missing shows in the answer.
+		_, _ = w.Write(append(body, r.Header.Get("Content-Md5")...))
+	}))
+	defer echo.Close()
+	settings, err := config.ForURL(echo.URL)
+	rig.Must(t, err)
+	w := newWire(settings)
+	defer w.close()
+
+	gen.Check(t, func(t *rapid.T) {
+		parameters := map[string]string{}
+		for i, size := range rapid.SliceOfN(rapid.SampledFrom([]int{1, 5_000, 20_000}), 1, 8).Draw(t, "sizes") {
+			parameters[fmt.Sprint("key", i)] = strings.Repeat(fmt.Sprint(i), size)
+		}
+		request, _ := osb.ParseRequest([]byte(`{"parameters":` + gen.Text(parameters) + `}`))
+		var edits osb.Edits
+		edits.Remove(request.Parameters, func(int) bool { return rapid.Bool().Draw(t, "removed") })
+		edits.EditEnvelope(request, osb.Envelope{PlanID: "p"})
+
+		header := http.Header{"Content-Md5": {"of the body as it came"}}
+		answer, err := w.Try(t.Context(), Request{Method: http.MethodPatch, Path: "/", Header: header, Body: request.Body, Edits: edits, Memory: new(budget.Lease)})
+		if err != nil || !bytes.Equal(answer.Body, edits.Apply(request.Body)) {
+			t.Fatalf("the broker got another body, or its digest: %v", err)
+		}
+	})
 }

@@ -104,7 +104,7 @@ func (u *update) readRejection(description string) filter.Rejection {
 // violations validates what would reach the broker against the current plan, as brokers do. For a
 // refused update it checks the other parameters, so that one run shows everything there is to fix.
 func (u *update) violations(decision *filter.Decision) []filter.Violation {
-	sent, err := osb.ParseRequest(decision.Edits.Apply(nil, u.Request.Body))
+	sent, err := osb.ParseRequest(decision.Edits.Apply(u.Request.Body))
 	if err != nil || u.plan == nil {
 		return nil
 	}

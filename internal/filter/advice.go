@@ -93,7 +93,7 @@ func (d *Decision) Advice(platform osb.Platform) (code, text string) {
 // plan involved, so that sending them again can never work.
 func Invalid(in Input, d *Decision) (Violation, bool) {
 	service := in.Catalog.Service(in.Request.ServiceID)
-	sent, err := osb.ParseRequest(d.Edits.Apply(nil, in.Request.Body))
+	sent, err := osb.ParseRequest(d.Edits.Apply(in.Request.Body))
 	if err != nil || service == nil {
 		return Violation{}, false
 	}

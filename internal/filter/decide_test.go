@@ -46,7 +46,7 @@ func (i *instance) send(body string) (Decision, string) {
 	if d.Outcome != Refused {
 		i.Known = i.Known.Apply(d.Effect)
 	}
-	return d, string(d.Edits.Apply(nil, i.Request.Body))
+	return d, string(d.Edits.Apply(i.Request.Body))
 }
 
 // update returns the findings, and the parameters that reach the broker.

@@ -152,7 +152,7 @@ func checkStaysInvalid(t interface{ Fatalf(string, ...any) }, in Input, body []b
 		return false
 	}
 	d := Decide(in)
-	sent := d.Edits.Apply(nil, body)
+	sent := d.Edits.Apply(body)
 	if json.Valid(body) != json.Valid(sent) || jsontext.Value(body).IsValid() != jsontext.Value(sent).IsValid() {
 		t.Fatalf("the edits changed whether it is valid:\n%s\n%s", body, sent)
 	}

@@ -79,7 +79,7 @@ func (w *world) Try(ctx context.Context, r broker.Request) (*osb.Answer, error) 
 		return play(`200 {"services":[{"id":"s","name":"db",` + w.service + `}]}`)
 	}
 	words := []string{r.Method}
-	if sent, _ := osb.ParseRequest(r.Edits.Apply(nil, r.Body)); sent != nil {
+	if sent, _ := osb.ParseRequest(r.Edits.Apply(r.Body)); sent != nil {
 		words = append(words, sent.ParameterNames()...)
 	}
 	w.seen = append(w.seen, strings.Join(words, " "))

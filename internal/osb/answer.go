@@ -154,7 +154,7 @@ func (a *Answer) WithAdvice(code, sentence string) *Answer {
 		edits = append(edits, edit{description.end - 1, description.end, quote(". " + sentence)[1:]})
 	}
 	edits.sort()
-	return a.WithBody(edits.Apply(nil, body))
+	return a.WithBody(edits.Apply(body))
 }
 
 // IsDigest reports whether a header, by its canonical name, holds a checksum of the body.

@@ -2,6 +2,7 @@ package osb
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -89,23 +90,37 @@ func (e Edits) Size(n int) int {
 	return n
 }
 
-// Apply appends the edited document to dst.
-func (e Edits) Apply(dst, document []byte) []byte { return e.apply(dst, document, 0) }
+// Apply returns the edited document.
+func (e Edits) Apply(document []byte) []byte { return e.apply(document, 0) }
 
 // ApplyWithin returns v after the edits, all of which must lie inside it.
 func (e Edits) ApplyWithin(v Value) []byte {
 	e.sort()
-	return e.apply(nil, v.Raw, v.offset())
+	return e.apply(v.Raw, v.offset())
 }
 
-func (e Edits) apply(dst, src []byte, base int) []byte {
-	at := 0
-	for _, x := range e {
-		dst = append(dst, src[at:x.start-base]...)
-		dst = append(dst, x.text...)
-		at = x.end - base
+func (e Edits) apply(src []byte, base int) []byte {
+	edited := make([]byte, 0, e.Size(len(src)))
+	for kept, added := range e.pieces(src, base) {
+		edited = append(append(edited, kept...), added...)
 	}
-	return append(dst, src[at:]...)
+	return edited
+}
+
+// Pieces yields the edited document without copying it: each run of bytes that stays, and the text that follows.
+func (e Edits) Pieces(document []byte) iter.Seq2[[]byte, string] { return e.pieces(document, 0) }
+
+func (e Edits) pieces(src []byte, base int) iter.Seq2[[]byte, string] {
+	return func(yield func([]byte, string) bool) {
+		at := 0
+		for _, x := range e {
+			if !yield(src[at:x.start-base], x.text) {
+				return
+			}
+			at = x.end - base
+		}
+		yield(src[at:], "")
+	}
 }
 
 func quote(text string) string {

@@ -75,7 +75,7 @@ func edited(r *Request, mask uint8, to Envelope) []byte {
 	var edits Edits
 	edits.Remove(r.Parameters, func(i int) bool { return mask>>(i%8)&1 == 1 })
 	edits.EditEnvelope(r, to)
-	return edits.Apply(nil, r.Body)
+	return edits.Apply(r.Body)
 }
 
 func TestEditsKeepEveryOtherByte(t *testing.T) {

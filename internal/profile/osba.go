@@ -128,7 +128,7 @@ func (p prober) checkPlanMoved(ctx context.Context) error {
 // checkRunStarted returns osb.ErrBusy if a 202 was about a run with the same parameters that was already
 // going, and so did not save the plan. The parameters have just been accepted, so they change nothing.
 func (p prober) checkRunStarted(ctx context.Context, edits osb.Edits) error {
-	sent, err := osb.ParseRequest(edits.Apply(nil, p.Request.Body))
+	sent, err := osb.ParseRequest(edits.Apply(p.Request.Body))
 	if err != nil {
 		return nil //nolint:nilerr // Without proof, the 202 stands.
 	}

@@ -107,7 +107,7 @@ func readBody(r *http.Request, c *lifecycle.Call) error {
 	if err != nil {
 		return err
 	}
-	return c.Request.Memory.Grow(len(body)) // Sending it takes a copy.
+	return c.Request.Memory.Grow(len(body)) // Sending it may take a copy.
 }
 
 func bodyError(operation osb.Operation, err error) *osb.Error {
