@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/jedib0t/go-pretty/v6/text"
+	"github.com/rivo/uniseg"
 	"github.com/spf13/cobra"
 )
 
@@ -81,16 +81,20 @@ func (p *page) passedOver(objects int) {
 func (p *page) table(header []string, rows [][]string) {
 	const gap = 2
 	rows = append([][]string{header}, rows...)
-	widths := make([]int, len(header))
-	for _, row := range rows {
+	widths := make([][]int, len(rows))
+	widest := make([]int, len(header))
+	for r, row := range rows {
 		for i, cell := range row {
-			widths[i] = max(widths[i], text.StringWidth(printable(cell)))
+			width := uniseg.StringWidth(printable(cell))
+			widths[r] = append(widths[r], width)
+			widest[i] = max(widest[i], width)
 		}
 	}
-	for _, row := range rows {
+	for r, row := range rows {
 		var line strings.Builder
 		for i, cell := range row {
-			line.WriteString(text.Pad(printable(cell), widths[i]+gap, ' '))
+			line.WriteString(printable(cell))
+			line.WriteString(strings.Repeat(" ", widest[i]-widths[r][i]+gap))
 		}
 		p.write(strings.TrimRight(line.String(), " "))
 	}
