@@ -13,6 +13,37 @@ import (
 // writeLock is an advisory lock id. Its first digits spell "osbp" in ASCII.
 const writeLock = 0x6f73627002
 
+// The statements that requests cause.
+const (
+	selectRecord = `SELECT data FROM osb_proxy_records WHERE broker = $1 AND instance = $2`
+	// selectRecords reads one row for each key, in order. The subquery makes it one index look-up for
+	// each, whatever the planner believes about the table's size.
+	selectRecords = `SELECT (SELECT data FROM osb_proxy_records r WHERE r.broker = k.broker AND r.instance = k.instance)
+		FROM unnest($1::text[], $2::text[]) WITH ORDINALITY AS k (broker, instance, n) ORDER BY n`
+	// lockWrites has a timeout, so that a replica that freezes does not hold up the others for long.
+	lockWrites    = `SELECT set_config('idle_in_transaction_session_timeout', $1, true), pg_advisory_xact_lock($2)`
+	upsertRecords = `INSERT INTO osb_proxy_records SELECT * FROM unnest($1::text[], $2::text[], $3::bytea[])
+		ON CONFLICT (broker, instance) DO UPDATE SET data = excluded.data`
+	appendDecisions = `INSERT INTO osb_proxy_history AS h
+		SELECT broker, instance, coalesce($3::bytea[], '{}') FROM osb_proxy_records WHERE broker = $1 AND instance = $2 FOR KEY SHARE
+		ON CONFLICT (broker, instance) DO UPDATE
+		SET decisions = h.decisions[cardinality(h.decisions) - $4::int + 1:] || excluded.decisions`
+)
+
+// prepareIfDirect spares the server planning those statements each time, which would take up to half
+// of its work. Behind a pooler, which gives out process ids of its own, a session may not last.
+func prepareIfDirect(ctx context.Context, conn *pgx.Conn) error {
+	var serverProcess uint32
+	err := conn.QueryRow(ctx, `SELECT pg_backend_pid()`, pgx.QueryExecModeSimpleProtocol).Scan(&serverProcess)
+	if err != nil || serverProcess != conn.PgConn().PID() {
+		return err
+	}
+	for _, statement := range []string{selectRecord, selectRecords, lockWrites, upsertRecords, appendDecisions} {
+		_, _ = conn.Prepare(ctx, statement, statement) // It fails while the tables do not exist yet.
+	}
+	return nil
+}
+
 // postgresBackend caches nothing, so replicas never read a stale record.
 type postgresBackend struct{ pool *pgxpool.Pool }
 
@@ -25,7 +56,7 @@ func noRowIsFine(err error) error {
 
 func (p *postgresBackend) get(ctx context.Context, key Key, read func([]byte)) error {
 	var data []byte
-	err := p.pool.QueryRow(ctx, `SELECT data FROM osb_proxy_records WHERE broker = $1 AND instance = $2`, key.Broker, key.Instance).Scan(&data)
+	err := p.pool.QueryRow(ctx, selectRecord, key.Broker, key.Instance).Scan(&data)
 	if err == nil {
 		read(data)
 	}
@@ -44,11 +75,6 @@ func (c *columns) add(key Key, data []byte) {
 	c.data = append(c.data, data)
 }
 
-// selectRecords reads one row for each key, in order. The subquery makes it one index look-up for
-// each, whatever the planner believes about the table's size.
-const selectRecords = `SELECT (SELECT data FROM osb_proxy_records r WHERE r.broker = k.broker AND r.instance = k.instance)
-	FROM unnest($1::text[], $2::text[]) WITH ORDINALITY AS k (broker, instance, n) ORDER BY n`
-
 // edit takes two round trips. One lock orders the writes of all replicas: row locks cannot cover a
 // record that does not exist yet, and commits are grouped anyway.
 func (p *postgresBackend) edit(ctx context.Context, keys []Key, next func(int, []byte) []byte) error {
@@ -60,9 +86,7 @@ func (p *postgresBackend) edit(ctx context.Context, keys []Key, next func(int, [
 	return p.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
 		var read, write pgx.Batch
 		read.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
-		// A replica that freezes here must not hold up the others for long.
-		read.Queue(`SELECT set_config('idle_in_transaction_session_timeout', $1, true), pg_advisory_xact_lock($2)`,
-			fmt.Sprint(10_000+len(keys)), writeLock)
+		read.Queue(lockWrites, fmt.Sprint(10_000+len(keys)), writeLock)
 		read.Queue(selectRecords, wanted.brokers, wanted.instances).Query(func(rows pgx.Rows) error {
 			olds, err := pgx.CollectRows(rows, pgx.RowTo[[]byte])
 			for i, old := range olds {
@@ -81,8 +105,7 @@ func (p *postgresBackend) edit(ctx context.Context, keys []Key, next func(int, [
 			return err
 		}
 		if len(written.data) > 0 {
-			write.Queue(`INSERT INTO osb_proxy_records SELECT * FROM unnest($1::text[], $2::text[], $3::bytea[])
-				ON CONFLICT (broker, instance) DO UPDATE SET data = excluded.data`, written.brokers, written.instances, written.data)
+			write.Queue(upsertRecords, written.brokers, written.instances, written.data)
 		}
 		for i := range deleted.data {
 			write.Queue(`DELETE FROM osb_proxy_records WHERE broker = $1 AND instance = $2`, deleted.brokers[i], deleted.instances[i])
@@ -111,11 +134,7 @@ func (p *postgresBackend) history(ctx context.Context, key Key) (history [][]byt
 func (p *postgresBackend) appendHistory(ctx context.Context, rows []row, replace bool) error {
 	var batch pgx.Batch
 	for _, r := range rows {
-		batch.Queue(`INSERT INTO osb_proxy_history AS h
-			SELECT broker, instance, coalesce($3::bytea[], '{}') FROM osb_proxy_records WHERE broker = $1 AND instance = $2 FOR KEY SHARE
-			ON CONFLICT (broker, instance) DO UPDATE
-			SET decisions = h.decisions[cardinality(h.decisions) - $4::int + 1:] || excluded.decisions`,
-			r.key.Broker, r.key.Instance, r.history, earlierKept(len(r.history), replace))
+		batch.Queue(appendDecisions, r.key.Broker, r.key.Instance, r.history, earlierKept(len(r.history), replace))
 	}
 	return p.pool.SendBatch(ctx, &batch).Close()
 }

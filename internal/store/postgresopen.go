@@ -37,6 +37,7 @@ func openPostgres(ctx context.Context, url string) (backend, error) {
 		}
 		return nil, fmt.Errorf("cannot prepare the PostgreSQL tables: %w", err)
 	}
+	pool.Reset() // The next connections find the tables.
 	return &postgresBackend{pool}, nil
 }
 
@@ -51,8 +52,9 @@ func connect(ctx context.Context, url string) (*pgxpool.Pool, error) {
 	if config.ConnConfig.ConnectTimeout == 0 {
 		config.ConnConfig.ConnectTimeout = connectTimeout
 	}
-	// Nothing may outlive a transaction, since a pooler can give each one another session. Named statements would.
+	// A pooler can give each transaction another session, which would lack the default's named statements.
 	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	config.AfterConnect = prepareIfDirect
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, err
