@@ -2,11 +2,11 @@ package ledger
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -51,6 +51,15 @@ func (j *journal) add(op *Operation) error {
 		return err
 	}
 	return os.WriteFile(j.path(op.id), text, 0o600) // Not synced: a stranger can cause this write.
+}
+
+func (j *journal) read(id uint64) (entry journalEntry, err error) {
+	text, err := os.ReadFile(j.path(id))
+	if err != nil {
+		return entry, err
+	}
+	err = json.Unmarshal(text, &entry)
+	return entry, err
 }
 
 // remove may fail: a file that stays only makes some values unknown at the next start.
@@ -110,37 +119,21 @@ func (l *Ledger) settleJournal(op *Operation, queued bool) {
 
 // ReplayJournal marks as unknown whatever the operations that an earlier process left in the journal
 // may have changed. Call it before any request is served.
-func (l *Ledger) ReplayJournal(ctx context.Context) error {
+func (l *Ledger) ReplayJournal(ctx context.Context) {
 	files, _ := os.ReadDir(l.journal.dir) // A folder that cannot be read has not been written either.
-	if len(files) == 0 {
-		return nil
-	}
-	var changes []store.Change
 	for _, file := range files {
-		entry, err := readJournalEntry(filepath.Join(l.journal.dir, file.Name()))
+		id, err := strconv.ParseUint(strings.TrimSuffix(file.Name(), ".json"), 10, 64)
 		if err != nil {
-			l.log.Warn("passing over a file of the journal", zap.String("file", file.Name()))
-			continue
+			continue // It is not ours.
 		}
-		changes = append(changes, store.Change{Key: entry.Key, Edit: entry.markUnknown})
+		if entry, err := l.journal.read(id); err == nil { // One that is cut short was never sent.
+			l.log.Warn("the last run ended before the store had a change, which now counts as unknown",
+				zap.String("broker", entry.Broker), zap.String("instance", entry.Instance))
+			l.queueWrite(entry.Key, entry.markUnknown)
+		}
+		l.journal.keep(id)
 	}
-	if err := l.store.Apply(ctx, changes...); err != nil {
-		return fmt.Errorf("cannot write the journal %s to the store: %w", l.journal.dir, err)
-	}
-	l.log.Warn("the last run ended with changes that the store never took; they now count as unknown", zap.Int("changes", len(changes)))
-	for _, file := range files {
-		_ = os.Remove(filepath.Join(l.journal.dir, file.Name())) // Replaying it again does no harm.
-	}
-	return nil
-}
-
-func readJournalEntry(path string) (entry journalEntry, err error) {
-	text, err := os.ReadFile(path) //nolint:gosec // It lies in the data folder.
-	if err != nil {
-		return entry, err
-	}
-	err = json.Unmarshal(text, &entry)
-	return entry, err
+	_ = l.flushQueue(ctx) // Run tries again.
 }
 
 // markUnknown keeps what is true whether or not the operation took effect.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -46,7 +47,7 @@ func newReplicas(t *testing.T) *replicas {
 func (r *replicas) start() {
 	r.one = Offline(r.store)
 	r.one.journal.dir = r.journal
-	rig.Must(r.t, r.one.ReplayJournal(r.t.Context()))
+	r.one.ReplayJournal(r.t.Context())
 	r.on = r.one
 }
 
@@ -126,6 +127,7 @@ func TestARecordIsRightOrUnknown(t *testing.T) {
 		{"a rejected change is forgotten", "provision a, down, begin b, rejected, up, restart", "a"},
 		{"and so is one that has been written", "provision a, down, begin b, succeeded, up, flush, restart", "b"},
 		{"at once", "provision a, down, begin b, up, succeeded, restart", "b"},
+		{"a start while the store is down", "provision a, down, begin b, succeeded, restart, restart, up, flush, two", "unknown"},
 		{"a journal is replayed once", "provision a, down, begin b, up, restart, provision c, restart", "c"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -138,6 +140,16 @@ func TestARecordIsRightOrUnknown(t *testing.T) {
 				t.Errorf("%s: the plan is %s, want %s", c.name, got, c.want)
 			}
 		})
+	}
+}
+
+func TestReplayingRemovesOnlyTheJournalsOwnFiles(t *testing.T) {
+	r := newReplicas(t)
+	rig.Write(t, r.journal, "notes.json", "{}")
+	rig.Write(t, r.journal, "17.json", `{"broker":`)
+	r.start()
+	if files, _ := os.ReadDir(r.journal); len(files) != 1 || files[0].Name() != "notes.json" {
+		t.Errorf("the folder has %v", files)
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 	"osb-proxy/internal/filter"
 )
 
-// MarshalLogObject writes the fields of the decision line. docs/decisions.md lists them.
+// MarshalLogObject writes the fields of the decision line. docs/reference.md lists them.
 func (r *Report) MarshalLogObject(enc zapcore.ObjectEncoder) error {
 	text := func(key, value string) {
 		if value != "" {

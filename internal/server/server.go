@@ -122,9 +122,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	defer stopTracing()
 
 	s.ledger = ledger.New(s.store, filepath.Join(o.Store.DataDir, "journal"), o.Log, s.metrics)
-	if err := s.ledger.ReplayJournal(ctx); err != nil {
-		return err
-	}
+	s.ledger.ReplayJournal(ctx)
 	wiring := proxy.Options{Ledger: s.ledger, Log: o.Log, Metrics: s.metrics, Tracer: tracer}
 	if s.agent != nil {
 		wiring.Platform = s.agent
