@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"osb-proxy/internal/osb"
 	"osb-proxy/internal/retry"
 )
@@ -19,8 +21,9 @@ type Client struct {
 	transport Transport
 	observer  Observer
 	limit     *limit
-	// fetchOutage is of GET for an instance, which can stay broken while all else works.
-	outage, fetchOutage outage
+	outage    outage
+	// unfetchable has, by path, since when each instance's GET has failed. That can last while all else works.
+	unfetchable *lru.Cache[string, time.Time]
 }
 
 // Observer is told of retries.
@@ -33,10 +36,8 @@ type Observer interface {
 
 // NewClient returns a client that makes its single tries with transport.
 func NewClient(transport Transport, observer Observer) *Client {
-	return &Client{
-		transport: transport, observer: observer, limit: newLimit(),
-		outage: outage{gap: outageGap}, fetchOutage: outage{gap: fetchOutageGap},
-	}
+	unfetchable, _ := lru.New[string, time.Time](1024) // It fails only for a size below 1.
+	return &Client{transport: transport, observer: observer, limit: newLimit(), unfetchable: unfetchable}
 }
 
 // Session is the calls to a broker for one caller's request, all with that caller's credentials and
@@ -52,6 +53,8 @@ type Session struct {
 	Safety retry.Safety
 	// PollTokens are operation tokens for a broker that answers no poll without one.
 	PollTokens []string
+	// Grace is how long a try that is under way still waits for its answer after the caller has left.
+	Grace time.Duration
 	// Superseded, if not nil, reports that the request is no longer worth sending again.
 	Superseded func() bool
 
@@ -122,8 +125,6 @@ const (
 	fetchTimeout = 5 * time.Second
 	// fetchPatience is how long fetching can fail before that no longer counts as a passing fault.
 	fetchPatience = time.Minute
-	// fetchOutageGap is longer than Service Catalog waits between two tries of an update.
-	fetchOutageGap = time.Hour
 )
 
 // Fetch reads the instance. It sends no plan hint, since a wrong one gets 404. It returns neither an
@@ -138,14 +139,16 @@ func (s *Session) Fetch(ctx context.Context) (*osb.Answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	answer, err := s.ask(ctx, r)
-	if errors.Is(err, osb.ErrBusy) {
-		return nil, err
+	path := strings.Clone(osb.Clip(r.Path, 512))
+	if err == nil || errors.Is(err, osb.ErrBusy) {
+		s.Client.unfetchable.Remove(path)
+		return answer, err
 	}
-	s.Client.fetchOutage.note(err != nil)
-	if time.Since(s.Client.fetchOutage.startOr(time.Now())) > fetchPatience {
+	since, failedBefore, _ := s.Client.unfetchable.PeekOrAdd(path, time.Now())
+	if failedBefore && time.Since(since) > fetchPatience {
 		err = nil
 	}
-	return answer, err
+	return nil, err
 }
 
 // Probe sends an update that is known to change nothing. A 409 is an answer to it, and is not retried.

@@ -58,13 +58,11 @@ func (l *limit) take() bool {
 	return l.floor.Allow()
 }
 
+// outageGap is how long a broker must go without a failure for the next one to begin a new outage.
 const outageGap = 30 * time.Second
 
 // outage is the run of failures that a broker is in, if any.
 type outage struct {
-	// gap is how long it must go without a failure for the next one to begin a new outage.
-	gap time.Duration
-
 	mu          sync.Mutex
 	began, last time.Time
 }
@@ -78,14 +76,14 @@ func (o *outage) note(failed bool) {
 		return
 	}
 	now := time.Now()
-	if o.began.IsZero() || now.Sub(o.last) > o.gap {
+	if o.began.IsZero() || now.Sub(o.last) > outageGap {
 		o.began = now
 	}
 	o.last = now
 }
 
-// startOr returns when the outage began, if that was before arrived, and otherwise arrived.
-func (o *outage) startOr(arrived time.Time) time.Time {
+// windowStart returns when the window of a request that arrived then began.
+func (o *outage) windowStart(arrived time.Time) time.Time {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if !o.began.IsZero() && o.began.Before(arrived) {

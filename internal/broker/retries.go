@@ -75,6 +75,11 @@ func (s *Session) send(ctx context.Context, r Request, own bool) Result {
 }
 
 func (s *Session) try(ctx context.Context, r Request, own bool) retry.Try {
+	if s.Grace > 0 && ctx.Err() == nil {
+		var cancel context.CancelFunc
+		ctx, cancel = withGrace(ctx, s.Grace)
+		defer cancel()
+	}
 	start := time.Now()
 	answer, err := s.Client.transport.Try(ctx, r)
 	s.Away += time.Since(start)
@@ -96,6 +101,16 @@ func (s *Session) try(ctx context.Context, r Request, own bool) retry.Try {
 		s.Client.limit.succeeded()
 	}
 	return t
+}
+
+// withGrace returns a context that ends some time after its parent.
+func withGrace(parent context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
+	stop := context.AfterFunc(parent, func() { time.AfterFunc(grace, cancel) })
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }
 
 // resend goes on after a first try that failed.
@@ -135,7 +150,8 @@ func (r *retries) prepare(ctx context.Context, t retry.Try, result *Result) bool
 	if r.Window == 0 || (rule == retry.No && result.Tries == 1) {
 		return false
 	}
-	isBrief := rule == retry.Briefly
+	// A broker that answers the look and drops the request each time is being crashed by it.
+	isBrief := rule == retry.Briefly || (rule == retry.LookFirst && t.Err != nil)
 	if rule == retry.WhileBusy && !t.Busy {
 		state, _ := r.LastOperation(ctx) // A poll that fails shows nothing in progress.
 		isBrief = state != osb.InProgress
@@ -186,7 +202,7 @@ func (r *retries) wait(ctx context.Context, atLeast time.Duration) End {
 	end := Exhausted
 	pause := max(atLeast, min(r.backoff.NextBackOff(), maxWait))
 	for {
-		left := time.Until(r.Client.outage.startOr(r.Arrived).Add(r.Window))
+		left := time.Until(r.Client.outage.windowStart(r.Arrived).Add(r.Window))
 		if left <= 0 || atLeast > left {
 			return end
 		}

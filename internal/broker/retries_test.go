@@ -87,6 +87,7 @@ func TestTheRetryLoop(t *testing.T) {
 		{name: "look first: a passing fault", method: "PATCH", tries: script{"502", "200"}, polls: script{"503", "dropped", "idle"}, seen: "xlllx", want: "200"},
 		{name: "de-duplicating", method: "PATCH", tries: script{"502", "200"}, seen: "xx", want: "200", safety: retry.Safety{Deduplicates: true}},
 		{name: "a restart behind a load balancer", method: "GET", tries: script{"dropped", "dropped", "dropped", "dropped", "200"}, seen: "xxxxx", want: "200"},
+		{name: "look first: it crashes the broker", method: "PATCH", tries: script{"dropped"}, polls: script{"idle"}, seen: "xlxlx", want: "dropped"},
 		{name: "look first: a restart", method: "PATCH", tries: script{"dropped", "200"}, polls: script{"dropped", "dropped", "dropped", "idle"}, seen: "xllllx", want: "200"},
 		{name: "ConcurrencyError with 400", method: "PATCH", tries: script{`400 {"error":"ConcurrencyError"}`, "200"}, seen: "xx", want: "200"},
 		{name: "a value that reads in progress", method: "PUT", tries: script{`422 {"description":"one of: 'in progress', done"}`}, seen: "x", want: "422"},
@@ -302,6 +303,11 @@ func TestAFetchThatKeepsFailingIsNoPassingFault(t *testing.T) {
 			t.Error("the first failure is taken to last")
 		}
 		time.Sleep(20 * time.Minute)
+		other := newSession(client, http.MethodPatch)
+		other.Route.Resource += "2"
+		if _, err := other.Fetch(t.Context()); err == nil {
+			t.Error("another instance's first failure is taken to last")
+		}
 		if isPassingFault() {
 			t.Error("a lasting failure is taken to pass")
 		}

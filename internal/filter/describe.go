@@ -41,14 +41,7 @@ func (l *lister) list(at place, prefix string, depth int) {
 	if depth > maxListedDepth || (depth > 0 && l.visited > maxListedPlaces) {
 		return
 	}
-	names := at.Names()
-	for _, m := range at.marks {
-		if m.rest[0].kind == member {
-			names = append(names, m.rest[0].name)
-		}
-	}
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
+	for _, name := range at.names() {
 		child := at.child(new(schema.Walk), name, -1)
 		path := name
 		if depth > 0 {

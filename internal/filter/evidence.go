@@ -14,6 +14,8 @@ type Evidence struct {
 	// Plan is the current plan, if the cluster or the broker has just named it. PlanSource says which.
 	Plan       string
 	PlanSource PlanSource
+	// RecordUnread is true if there may be a record that Known lacks.
+	RecordUnread bool
 	// RunningPlan is the plan after an operation that the broker has accepted and may not have finished.
 	RunningPlan string
 	// PlanRejected is true if the broker has taken a filled-in plan_id for a plan change, and said no.
@@ -30,6 +32,8 @@ type Evidence struct {
 type Rejection struct {
 	// Keys are those that it names as not allowed in an update.
 	Keys []string
+	// Unknown is those of Keys that it takes in no update, whatever their value.
+	Unknown []string
 	// Unnamed is true if it says that some parameter is not allowed, without naming it, and the
 	// broker is known to keep whatever an update leaves out.
 	Unnamed bool

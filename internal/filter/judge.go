@@ -121,7 +121,8 @@ func (d *decider) withRejection(r restriction, name string, was earlier) restric
 // survivesLeavingOut reports whether an earlier update cannot have reset a parameter that the broker
 // has just rejected. A rejection that names an object or array may only be about what is inside.
 func (d *decider) survivesLeavingOut(parameter osb.Value) bool {
-	return d.staysOnPlan() && (d.Rejection.Unnamed || !parameter.IsContainer())
+	isNeverTaken := slices.Contains(d.Rejection.Unknown, parameter.Name) && !parameter.IsContainer()
+	return d.staysOnPlan() && (isNeverTaken || d.Rejection.Unnamed)
 }
 
 // judge decides for one member or item, and for what lies inside it.

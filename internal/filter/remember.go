@@ -37,6 +37,10 @@ func (d *decider) remember() {
 	}
 	changed = append(changed, d.leftOut()...)
 	d.result.Effect = record.Change{Plan: cmp.Or(d.Request.PlanID, d.result.Plan), Parameters: record.Set{}.With(changed...)}
+	if d.RecordUnread && d.Request.HasParameters() {
+		d.result.Effect.LeavesOut = true
+		d.result.Effect.Except = d.safeNames()
+	}
 }
 
 // leftOut returns the recorded values that the update could reset by leaving them out, as unknown.
@@ -44,29 +48,30 @@ func (d *decider) remember() {
 func (d *decider) leftOut() []record.Value {
 	var unknown []record.Value
 	for _, old := range d.Known.Parameters.Values {
-		isSent := slices.ContainsFunc(d.Request.Parameters, func(v osb.Value) bool { return v.Name == old.Name })
-		if isSent || !d.mayLose(old) {
-			continue
+		if old.HasFingerprint() && d.mayReset(old.Name) {
+			unknown = append(unknown, old.AfterLeftOut())
 		}
-		after := old.AfterLeftOut()
-		if !d.staysOnPlan() {
-			after.LeftOut = record.Fingerprint{}
-		}
-		unknown = append(unknown, after)
 	}
 	return unknown
 }
 
-// mayLose reports whether leaving a recorded value out of the update takes away from its proof.
-func (d *decider) mayLose(old record.Value) bool {
-	if old.WasLeftOut() {
-		return !d.staysOnPlan()
-	}
-	if !old.HasFingerprint() || !d.Request.HasParameters() {
+// mayReset reports whether the update leaves out a parameter that some plan involved lets it set.
+func (d *decider) mayReset(name string) bool {
+	isSent := slices.ContainsFunc(d.Request.Parameters, func(v osb.Value) bool { return v.Name == name })
+	if isSent || !d.Request.HasParameters() {
 		return false
 	}
-	here := d.involvedPlans(nil).child(&d.walk, old.Name, -1, nil)
+	here := d.involvedPlans(nil).child(&d.walk, name, -1, nil)
 	return here.restriction(true).updatableSomewhere
+}
+
+// safeNames lists the parameters that the update cannot reset, for when it is not known which the record has.
+func (d *decider) safeNames() []string {
+	names := d.Request.ParameterNames()
+	for _, root := range d.involvedPlans(nil) {
+		names = append(names, slices.DeleteFunc(root.names(), d.mayReset)...)
+	}
+	return names
 }
 
 // afterStrip returns the record of a top-level parameter that the broker does not get, or nil to leave it.

@@ -86,6 +86,18 @@ func (p place) child(w *schema.Walk, name string, index int) place {
 	return c
 }
 
+// names lists the members that a schema or a rule spells out, sorted.
+func (p place) names() []string {
+	names := p.Names()
+	for _, m := range p.marks {
+		if m.rest[0].kind == member {
+			names = append(names, m.rest[0].name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 func (p place) keepsInside() bool {
 	return slices.ContainsFunc(p.marks, func(m mark) bool { return m.keep })
 }

@@ -18,6 +18,9 @@ import (
 	"osb-proxy/internal/store"
 )
 
+// maxEntryBytes bounds a file. That of a larger change only says that anything may have changed.
+const maxEntryBytes = 16 << 10
+
 // journal is a folder with a file for each operation that may reach the broker before the store has
 // it. If the process dies in between, the next one marks what it would change as unknown.
 type journal struct {
@@ -43,7 +46,12 @@ func (j *journal) path(id uint64) string {
 }
 
 func (j *journal) add(op *Operation) error {
-	text, err := json.Marshal(journalEntry{op.Key, op.Intent.Identity, op.Intent.Change, op.id})
+	entry := journalEntry{op.Key, op.Intent.Identity, op.Intent.Change, op.id}
+	text, err := json.Marshal(entry)
+	if len(text) > maxEntryBytes {
+		entry.Change = record.Change{Replaces: true}
+		text, err = json.Marshal(entry)
+	}
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,8 @@
 package lifecycle
 
 import (
+	"slices"
+
 	"osb-proxy/internal/filter"
 	"osb-proxy/internal/osb"
 	"osb-proxy/internal/record"
@@ -24,6 +26,15 @@ func (b *Broker) decide(c *Call, e *evidence) *decision {
 	return d
 }
 
+// doubt is the intent of a caller who may be a stranger. If its request is lost, that puts in doubt
+// what the broker could have changed, and no more.
+func (d *decision) doubt() record.Intent {
+	isOutright := func(v record.Value) bool { return slices.Contains(d.Outright, v.Name) }
+	change := d.Effect
+	change.Parameters.Values = slices.DeleteFunc(slices.Clone(change.Parameters.Values), isOutright)
+	return record.Intent{Identity: record.Identity{Prefix: d.intent.Prefix}, Change: change}
+}
+
 func changesRecord(rec *record.Record, intent record.Intent) bool {
 	if rec == nil || !rec.Settled() || len(intent.Parameters.Values) > 0 || intent.Or(rec.Identity) != rec.Identity {
 		return true
@@ -38,7 +49,7 @@ func (b *Broker) input(c *Call, e *evidence) (in filter.Input, learned record.St
 		Request: e.request, Catalog: e.catalog.Catalog, Policy: &b.Config.Policy, Traits: traits.Traits,
 		Fingerprinter: b.Ledger.Key().For(c.Key.Instance), Observe: b.Config.Observe,
 		Evidence: filter.Evidence{
-			Known: e.record.Known(), RunningPlan: e.record.RunningPlan(), Differs: e.lesson.Differs,
+			Known: e.record.Known(), RecordUnread: e.down[fromStore], RunningPlan: e.record.RunningPlan(), Differs: e.lesson.Differs,
 			Rejection: e.rejection, PlanRejected: e.planRejected, Stranger: e.record != nil && !c.Trusted,
 		},
 	}

@@ -248,6 +248,7 @@ func (e *evidence) rejectionAfter(reply osb.Reply) *filter.Rejection {
 	rejection := e.profile.Rejection(reply.Description, e.request.ParameterNames())
 	if e.rejection != nil {
 		rejection.Keys = slices.Concat(e.rejection.Keys, rejection.Keys)
+		rejection.Unknown = slices.Concat(e.rejection.Unknown, rejection.Unknown)
 		rejection.Unnamed = rejection.Unnamed || e.rejection.Unnamed
 	}
 	return &rejection

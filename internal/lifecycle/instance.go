@@ -34,7 +34,7 @@ func (b *Broker) Provision(ctx context.Context, c *Call) (*osb.Answer, error) {
 	}
 	guardsRecord := c.Trusted && (stale != nil || storeErr != nil)
 	if guardsRecord {
-		b.writeAhead(ctx, c, op, storeErr != nil)
+		b.writeAhead(ctx, op, storeErr != nil)
 	}
 
 	result := b.forward(ctx, c, nil)

@@ -163,10 +163,9 @@ func (b *Broker) read(ctx context.Context, c *Call) (*record.Record, error) {
 	return rec.Under(c.Route.Scope()), err
 }
 
-// writeAhead guards a record against a crash. It does not wait a second time for a store that has just
-// failed, and a caller who may be a stranger changes no record until the broker has answered.
-func (b *Broker) writeAhead(ctx context.Context, c *Call, op *ledger.Operation, storeIsDown bool) {
-	if storeIsDown || !c.Trusted {
+// writeAhead guards a record against a crash. It does not wait a second time for a store that has just failed.
+func (b *Broker) writeAhead(ctx context.Context, op *ledger.Operation, storeIsDown bool) {
+	if storeIsDown {
 		b.Ledger.Journal(op)
 	} else {
 		b.Ledger.Begin(ctx, op)

@@ -27,6 +27,7 @@ const (
 // What may have come before an update.
 func recorded(w *world)       { w.provision() }
 func storeDown(w *world)      { w.store.Down = true }
+func storeUp(w *world)        { w.store.Down = false }
 func catalogDown(w *world)    { w.service = "" }
 func stranger(w *world)       { w.password = "a guess" }
 func inCluster(w *world)      { w.Platform = cluster{parameters: `{"region":"east"}`} }
@@ -104,9 +105,15 @@ func TestTheUpdateLoop(t *testing.T) {
 			script: list{telling, ok}, seen: list{whole, stripped}, want: list{ok}, outcome: filter.Stripped},
 		{name: "also if that update's reply was lost", service: schemaless, before: before{recorded, updated(`{"size":3}`, "dropped")},
 			script: list{telling, ok}, seen: list{whole, stripped}, want: list{ok}, outcome: filter.Stripped},
-		{name: "unless it is changed", service: schemaless, before: before{recorded, updated(`{"size":3}`, ok)}, region: "west",
+		{name: "but not if it may only be a change that the broker rejects", service: schemaless, before: before{recorded, updated(`{"size":3}`, ok)},
+			script: list{`400 {"description":"region is immutable"}`}, seen: list{whole}, want: list{"400", "Could not be checked"}, outcome: filter.Filled},
+		{name: "nor if it was left out while the store was down", service: schemaless, before: before{recorded, storeDown, updated(`{"size":3}`, ok), storeUp},
+			script: list{`400 {"description":"region is immutable"}`}, seen: list{whole}, want: list{"400", "Could not be checked"}, outcome: filter.Filled},
+		{name: "though no outage costs a provision-only value its proof", service: closed, before: before{recorded, storeDown, updated(`{"size":3}`, ok), storeUp},
+			script: list{ok}, seen: list{stripped}, want: list{ok}, outcome: filter.Stripped},
+		{name: "a value that was left out and is changed", service: schemaless, before: before{recorded, updated(`{"size":3}`, ok)}, region: "west",
 			script: list{telling}, seen: list{whole}, want: list{"400", filter.CodeChanged}, outcome: filter.Filled},
-		{name: "or was left out on another plan", service: schemaless, before: before{recorded, onPlan("q", `{"size":3}`), onPlan("p", "null")},
+		{name: "one that was left out on another plan", service: schemaless, before: before{recorded, onPlan("q", `{"size":3}`), onPlan("p", "null")},
 			script: list{telling}, seen: list{whole}, want: list{"400", "Could not be checked"}, outcome: filter.Filled},
 		{name: "even by empty parameters", service: schemaless, before: before{recorded, updated(`{}`, ok), onPlan("q", "null"), onPlan("p", "null")},
 			script: list{telling}, seen: list{whole}, want: list{"400", "Could not be checked"}, outcome: filter.Filled},

@@ -149,30 +149,34 @@ func (b *Broker) beginUpdate(ctx context.Context, c *Call, e *evidence, d *decis
 		return nil
 	}
 	op := ledger.NewOperation(c.Key, d.intent)
-	if e.mayBePlatform(c) {
-		b.writeAhead(ctx, c, op, e.down[fromStore])
+	if c.Trusted {
+		b.writeAhead(ctx, op, e.down[fromStore])
+		return op
+	}
+	op.Intent = d.doubt()
+	op.OnlyIfRecorded = true
+	if e.mayBePlatform() && (e.record != nil || e.down[fromStore]) {
+		b.Ledger.Journal(op) // The record itself changes only once the broker has answered.
+		c.Grace = briefWait  // A stranger who hangs up before the 401 must not leave it in doubt.
 	}
 	return op
 }
 
-// mayBePlatform also holds for a caller who has only been given the catalog, as the platform is when it has a new password.
-func (e *evidence) mayBePlatform(c *Call) bool { return c.Trusted || e.catalog.Catalog != nil }
+// mayBePlatform holds for a caller who has been given the catalog, as the platform is when it has a new password.
+func (e *evidence) mayBePlatform() bool { return e.catalog.Catalog != nil }
 
 // endUpdate is end for an update. op may be nil.
 func (b *Broker) endUpdate(ctx context.Context, c *Call, e *evidence, op *ledger.Operation, d *decision, result broker.Result) {
-	switch {
-	case op == nil:
+	if op == nil {
 		return
-	case !e.mayBePlatform(c):
-		b.Ledger.End(ctx, op, ledger.Rejected, "")
-		return
-	case !c.Trusted: // Its lost request puts in doubt what the broker could have changed, and no more.
-		isOutright := func(v record.Value) bool { return slices.Contains(d.Outright, v.Name) }
-		op.Intent.Parameters.Values = slices.DeleteFunc(slices.Clone(op.Intent.Parameters.Values), isOutright)
-		op.Intent.Name = ""
-		op.OnlyIfRecorded = true
 	}
-	b.end(ctx, op, result)
+	if c.Trusted { // It may have become so by this very answer.
+		op.Intent = d.intent
+		op.OnlyIfRecorded = false
+	}
+	if !op.OnlyIfRecorded || e.mayBePlatform() {
+		b.end(ctx, op, result)
+	}
 }
 
 // forwardOpaque sends a body that the broker may read differently than the proxy. If the broker takes
@@ -188,7 +192,7 @@ func (b *Broker) forwardOpaque(ctx context.Context, c *Call, e *evidence, report
 	op := ledger.NewOperation(c.Key, record.Intent{Identity: e.identity, Change: record.Change{Replaces: true}})
 	wasTrusted := c.Trusted
 	if wasTrusted {
-		b.writeAhead(ctx, c, op, e.down[fromStore])
+		b.writeAhead(ctx, op, e.down[fromStore])
 	}
 	result := b.forward(ctx, c, nil)
 	if wasTrusted || c.Trusted {

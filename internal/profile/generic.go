@@ -38,7 +38,7 @@ func (generic) Review(context.Context, Instance, Question, Attempt) (Lesson, err
 }
 
 func (generic) Rejection(description string, keys []string) filter.Rejection {
-	return filter.Rejection{Keys: NamedKeys(description, keys)}
+	return readRejection(description, keys)
 }
 
 const needsMaintenance = "The broker wants this plan's maintenance_info with every update, and Service Catalog never sends it, " +
@@ -49,6 +49,6 @@ func (generic) Hopeless(request *osb.Request, answer *osb.Answer) (string, bool)
 	if reply.Error == osb.MaintenanceInfoConflict && !request.NamesMaintenance() {
 		return needsMaintenance + ".", true
 	}
-	namesKey := answer.Status == http.StatusInternalServerError && len(NamedKeys(reply.Description, request.ParameterNames())) > 0
+	namesKey := answer.Status == http.StatusInternalServerError && len(readRejection(reply.Description, request.ParameterNames()).Keys) > 0
 	return "", reply.IsFinal() || namesKey
 }

@@ -37,7 +37,7 @@ var (
 		"and no plan in the catalog is the instance's. Nothing was changed. Ask the operator to run osb-proxy adopt, then apply again.")
 	errInstanceFailed = &osb.Error{
 		Status: http.StatusBadRequest, Code: CodeInstanceFailed, UpdateRepeatable: new(false),
-		Description: "This instance's last operation failed, and the broker turns down every update after that. Nothing was changed. " +
+		Description: "This instance's last operation failed, and the broker turns down every update after that. " +
 			"Create a new instance and move the data before you delete this one, or ask the broker's operator to reset its state.",
 	}
 )

@@ -148,8 +148,10 @@ func (p prober) send(ctx context.Context, plan string, values []osb.Value) (int,
 		return 0, err
 	}
 	differs := answer.Status == http.StatusBadRequest && len(values) > 0 && answer.Reply().Error == "ValidationError"
+	reply, _ := osb.Document(answer.Text())
+	isSame := answer.IsSuccess() && reply.IsObject() // A gateway's page is no answer of the broker's.
 	switch {
-	case answer.IsSuccess(), answer.Status == http.StatusConflict, differs:
+	case isSame, answer.Status == http.StatusConflict, differs:
 		return answer.Status, nil
 	case answer.Status/100 == 4:
 		return 0, Verdict{answer}

@@ -48,6 +48,23 @@ type fetches struct {
 
 func (f fetches) Fetch(context.Context) (*osb.Answer, error) { return &f.answer, nil }
 
+// behindPage is an instance whose probes get a gateway's page.
+type behindPage struct{ Instance }
+
+func (behindPage) Probe(context.Context, []byte) (*osb.Answer, error) {
+	return &osb.Answer{Status: http.StatusOK, Body: []byte("<html>maintenance</html>")}, nil
+}
+
+func TestAGatewaysPageProvesNothing(t *testing.T) {
+	catalog, err := schema.Parse(sim.AzureCatalog)
+	rig.Must(t, err)
+	update := request(t, rig.Body{Service: sim.Azure.Service, Parameters: sim.Object{"location": "westus"}})
+	q := Question{Request: update, Service: catalog.Service(sim.Azure.Service), Plan: sim.Azure.Plan, Unproven: update.Parameters}
+	if lesson, err := (osba{}).Learn(t.Context(), behindPage{}, q); err == nil || len(lesson.Reported) > 0 {
+		t.Errorf("got %+v, %v", lesson, err)
+	}
+}
+
 func request(t *testing.T, body rig.Body) *osb.Request {
 	t.Helper()
 	r, err := osb.ParseRequest([]byte(body.String()))

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"osb-proxy/internal/filter"
 	"osb-proxy/internal/osb"
 )
 
@@ -27,18 +28,18 @@ func RejectsPlanChange(reply osb.Reply) bool {
 	return len(reply.Description) <= maxDescription && planWording.MatchString(reply.Error+" "+reply.Description)
 }
 
-// NamedKeys returns those of a request's top-level keys that a rejection names as not allowed in an
+// readRejection finds those of a request's top-level keys that a rejection names as not allowed in an
 // update, in the order of keys.
 //
 // Reading stops where the text mentions a key in any other way: what follows may be about that key's
 // members, and the update has another fault anyway. Some decoders name an inner key with no path at
 // all. Its namesake at the top level is then returned, and the broker rejects the update without it too.
-func NamedKeys(description string, keys []string) []string {
+func readRejection(description string, keys []string) filter.Rejection {
 	if len(description) > maxDescription {
-		return nil
+		return filter.Rejection{}
 	}
 	mentions := firstWords(keys)
-	named := map[string]bool{}
+	named := map[string]statement{}
 	read := 0
 	for _, s := range findStatements(description) {
 		if s.start < read {
@@ -52,18 +53,22 @@ func NamedKeys(description string, keys []string) []string {
 			break // As in "a size above quota is not allowed".
 		}
 		for _, name := range namePattern.FindAllString(description[s.namesStart:s.namesEnd], -1) {
-			named[strings.Trim(name, "\"'`")] = true
+			named[strings.Trim(name, "\"'`")] = s
 		}
 		read = s.end
 	}
 
-	var found []string
+	var rejection filter.Rejection
 	for _, key := range keys {
-		if named[key] {
-			found = append(found, key)
+		s, isNamed := named[key]
+		if isNamed {
+			rejection.Keys = append(rejection.Keys, key)
+		}
+		if s.isUnknown {
+			rejection.Unknown = append(rejection.Unknown, key)
 		}
 	}
-	return found
+	return rejection
 }
 
 // firstWords returns the word that each key starts with, in lower case. Any path into the key holds it.

@@ -8,25 +8,23 @@ import (
 	"sync"
 )
 
-// wordings are the known ways to say that a key may not be in an update. Each is a regular expression
+// A wording is a known way to say that a key may not be in an update. Its pattern is a regular expression
 // that ignores case and holds one KEY or one KEYS, a list of them. NOUN and END are explained at
 // placeholders. Where a source shows a path, the pattern takes only that of the top level.
-var wordings = []struct{ source, pattern string }{
-	// Brokers.
+// The source of what brokers write by hand is "plain".
+type wording struct{ source, pattern string }
+
+// unknownWordings say that an update has no such key, whatever its value.
+var unknownWordings = []wording{
 	{"Open Service Broker for Azure", `the value provided for KEY is invalid: unrecognized field`},
 	{"cloud-service-broker", `additional properties are not allowed: KEYS END`},
-	{"cloud-service-broker", `plan defined properties cannot be changed: KEYS END`},
-	{"AWS Service Broker", `the parameter KEY is not updatable END`},
 	{"Kyma's broker, santhosh-tekuri/jsonschema 6", `at '': additional properties KEYS not allowed`},
-
-	// Validators and decoders.
 	{"santhosh-tekuri/jsonschema 5", `additionalProperties KEYS not allowed`},
 	{"xeipuuv/gojsonschema", `additional property KEY is not allowed END`},
 	{"encoding/json, as in GOV.UK's RDS broker", `json: unknown field KEY END`},
 	{"mapstructure", `has invalid keys: KEYS END`},
 	{"ajv", `"(?:instance|data)Path":\s*"",[^{}]*\{\s*"additionalProperty":\s*KEY`},
 	{"jsonschema for Node.js", `instance is not allowed to have the additional property KEY`},
-	{"Joi", `KEY is not allowed END`},
 	{"zod", `unrecognized key\(s\) in object: KEYS END`},
 	{"zod", `"unrecognized_keys",\s*"keys":\s*\[\s*KEYS\s*\],\s*"path":\s*\[\]`},
 	{"jsonschema for Python", `additional properties are not allowed \(KEYS (?:was|were) unexpected\)(?:$|[.,;]|\s+Failed validating '\w+' in schema:)`},
@@ -35,9 +33,15 @@ var wordings = []struct{ source, pattern string }{
 	{"networknt/json-schema-validator", `\$\.KEY: is not defined in the schema and`},
 	{"networknt/json-schema-validator", `property KEY is not defined in the schema and`},
 	{"Jackson", `unrecognized field KEY \(class [^)]*\), not marked as ignorable[^>]*$`}, // A path would hold "->".
+	{"plain", `(?:unknown|unrecogni[sz]ed|unexpected|unsupported) NOUN:? KEYS END`},
+}
 
-	// What brokers write by hand.
-	{"plain", `(?:unknown|unrecogni[sz]ed|unexpected|unsupported|immutable) NOUN:? KEYS END`},
+// fixedWordings say that a key may not change. Some brokers use them only if its value does.
+var fixedWordings = []wording{
+	{"cloud-service-broker", `plan defined properties cannot be changed: KEYS END`},
+	{"AWS Service Broker", `the parameter KEY is not updatable END`},
+	{"Joi", `KEY is not allowed END`},
+	{"plain", `immutable NOUN:? KEYS END`},
 	{"plain", `(?:NOUN )?KEYS (?:is|are) (?:immutable|not updat(?:e)?able|not allowed|read-only)(?: and cannot be \w+)? END`},
 	{"plain", `(?:NOUN )?KEYS (?:cannot|can not|can't|may not|must not) be (?:updated|changed|modified) END`},
 	{"plain", `NOUN (?:are immutable|cannot be (?:updated|changed|modified)): KEYS END`},
@@ -64,23 +68,29 @@ var placeholders = strings.NewReplacer(
 // compiledWording is a wording's expression, whose one group holds the names.
 type compiledWording struct {
 	*regexp.Regexp
-	tree *syntax.Regexp
+	tree      *syntax.Regexp
+	isUnknown bool
 }
 
 var compiledWordings = sync.OnceValue(func() []compiledWording {
+	wordings := slices.Concat(unknownWordings, fixedWordings)
 	compiled := make([]compiledWording, len(wordings))
 	for i, wording := range wordings {
 		pattern := `(?i)` + placeholders.Replace(wording.pattern)
 		compiled[i].Regexp = regexp.MustCompile(pattern)
 		compiled[i].tree, _ = syntax.Parse(pattern, syntax.Perl) // It has compiled.
+		compiled[i].isUnknown = i < len(unknownWordings)
 	}
 	return compiled
 })
 
 // statement is a place where a text uses a wording, and where the names lie in that.
-type statement struct{ start, end, namesStart, namesEnd int }
+type statement struct {
+	start, end, namesStart, namesEnd int
+	isUnknown                        bool
+}
 
-// findStatements returns the statements of a text in order. Of two that start together, the table's first comes first.
+// findStatements returns the statements of a text in order. Of two that start together, the earlier row comes first.
 func findStatements(text string) []statement {
 	upper := strings.ToUpper(text)
 	var found []statement
@@ -89,7 +99,7 @@ func findStatements(text string) []statement {
 			continue
 		}
 		for _, match := range wording.FindAllStringSubmatchIndex(text, -1) {
-			found = append(found, statement{match[0], match[1], match[2], match[3]})
+			found = append(found, statement{match[0], match[1], match[2], match[3], wording.isUnknown})
 		}
 	}
 	slices.SortStableFunc(found, func(a, b statement) int { return a.start - b.start })

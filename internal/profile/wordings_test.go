@@ -110,22 +110,29 @@ var misleading = []string{
 
 func TestRejectionsThatNameKeys(t *testing.T) {
 	for description, want := range telling {
-		if got := NamedKeys(description, requestKeys); !slices.Equal(got, strings.Fields(want)) {
+		if got := readRejection(description, requestKeys).Keys; !slices.Equal(got, strings.Fields(want)) {
 			t.Errorf("%s\n got %q, want %s", description, got, want)
 		}
 	}
 }
 
+func TestOnlySomeWordingsSayThatAKeyIsUnknown(t *testing.T) {
+	got := readRejection("unknown key: region; zone is immutable", requestKeys)
+	if !slices.Equal(got.Keys, []string{"region", "zone"}) || !slices.Equal(got.Unknown, []string{"region"}) {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestRejectionsThatNameNoKey(t *testing.T) {
 	for _, description := range misleading {
-		if got := NamedKeys(description, requestKeys); got != nil {
+		if got := readRejection(description, requestKeys).Keys; got != nil {
 			t.Errorf("%.200s\n got %q", description, got)
 		}
 	}
 }
 
 func TestEachWordingHasOneGroupAndAnExample(t *testing.T) {
-	for _, wording := range wordings {
+	for _, wording := range slices.Concat(unknownWordings, fixedWordings) {
 		pattern := regexp.MustCompile(`(?i)` + placeholders.Replace(wording.pattern))
 		shown := false
 		for description := range telling {
@@ -147,17 +154,17 @@ func TestNoWordingIsRuledOutThatMatches(t *testing.T) {
 	}
 }
 
-func BenchmarkNamedKeys(b *testing.B) {
+func BenchmarkReadRejection(b *testing.B) {
 	b.Run("typical", func(b *testing.B) {
 		for b.Loop() {
-			NamedKeys("The value provided for region is invalid: unrecognized field", requestKeys)
+			readRejection("The value provided for region is invalid: unrecognized field", requestKeys)
 		}
 	})
 	for name, unit := range map[string]string{"list": "a, ", "findings": "a is immutable, ", "quotes": `"'`} {
 		description := strings.Repeat(unit, maxDescription/len(unit))
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				NamedKeys(description, requestKeys)
+				readRejection(description, requestKeys)
 			}
 		})
 	}

@@ -128,7 +128,7 @@ func TestAValueThatWasLeftOutIsStored(t *testing.T) {
 }
 
 func begin(r *Record, id uint64, after State) *Record {
-	return r.Begin(id, Intent{Change: Change{after.Plan, after.Parameters, true}}, now)
+	return r.Begin(id, Intent{Change: Change{Plan: after.Plan, Parameters: after.Parameters, Replaces: true}}, now)
 }
 
 func advance(r *Record, id uint64, stage Stage) *Record {

@@ -1,6 +1,9 @@
 package record
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 // State is what is known about an instance. The zero value knows nothing.
 type State struct {
@@ -47,6 +50,9 @@ type Change struct {
 	Plan string `json:"plan,omitzero"`
 	// Parameters holds the values that change.
 	Parameters Set `json:"parameters,omitzero"`
+	// LeavesOut is true if the broker may reset every value but those that Except names.
+	LeavesOut bool     `json:"leaves_out,omitzero"`
+	Except    []string `json:"except,omitzero"`
 	// Replaces is true if nothing of the earlier state stays.
 	Replaces bool `json:"replaces,omitzero"`
 }
@@ -67,5 +73,23 @@ func (s State) Apply(c Change) State {
 			}
 		}
 	}
-	return State{cmp.Or(c.Plan, s.Plan), after}
+	plan := cmp.Or(c.Plan, s.Plan)
+	if c.LeavesOut || plan != s.Plan {
+		after.Values = slices.Clone(after.Values)
+		for i, v := range after.Values {
+			after.Values[i] = c.sideEffectOn(v, plan != s.Plan)
+		}
+	}
+	return State{plan, after}
+}
+
+// sideEffectOn returns what is known of a value after a change that does not set it.
+func (c Change) sideEffectOn(v Value, movesPlan bool) Value {
+	if c.LeavesOut && v.HasFingerprint() && !slices.Contains(c.Except, v.Name) {
+		v = v.AfterLeftOut()
+	}
+	if movesPlan { // What this plan's updates cannot touch, the other's may have reset.
+		v.LeftOut = Fingerprint{}
+	}
+	return v
 }

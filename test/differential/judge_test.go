@@ -185,9 +185,9 @@ func (e edit) isProven(p path) bool {
 	return e.provenBy(p, e.kind.show(e.update.Stored))
 }
 
-// provesLeftOut holds for a value that the broker names in its rejection, and so cannot have reset on this plan.
+// provesLeftOut holds for a value that the broker calls unknown, and so cannot have reset on this plan.
 func (e edit) provesLeftOut(p path) bool {
-	isNamed := e.wordingTells() && !e.kind.publishesFixedKeys()
+	isNamed := e.wordingTells() && e.kind.rejects != rejectsChange && !e.kind.publishesFixedKeys()
 	_, isText := e.update.Sent[p.key].(string)
 	return isNamed && isText && e.update.Plan == e.update.TargetPlan && reflect.DeepEqual(e.leftOut[p.key], e.update.Sent[p.key])
 }

@@ -114,7 +114,7 @@ func TestEachCellOfTheRetryTable(t *testing.T) {
 		{"500", "", sim.Fault{Status: 500}, [4]string{briefly, briefly, briefly, no}},
 		{"502", "", sim.Fault{Status: 502}, [4]string{yes, looks, looks, no}},
 		{"504", "", sim.Fault{Status: 504}, [4]string{yes, looks, looks, no}},
-		{"reset", "", sim.Fault{Reset: true}, [4]string{yes, looks, looks, no}},
+		{"reset", "", sim.Fault{Reset: true}, [4]string{yes, "xlxlx", "xlxlx", no}},
 		{"replay_creates", "retry: {replay_creates: true}", sim.Fault{Status: 502}, [4]string{yes, looks, looks, yes}},
 		{"profile osba", "profile: osba", sim.Fault{Status: 502}, [4]string{yes, yes, yes, yes}},
 		{"another 422", "", sim.Fault{Status: 422, Body: `{"error":"AsyncRequired"}`}, [4]string{no, no, no, no}},

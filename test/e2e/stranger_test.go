@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"context"
 	"net/http"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"osb-proxy/test/rig"
 	"osb-proxy/test/sim"
@@ -80,4 +82,33 @@ func TestA401ThatNamesThePathGivesNoGuessAway(t *testing.T) {
 	broker.SetFault(func(r sim.Request) sim.Fault { return sim.Fault{Status: http.StatusUnauthorized, Body: r.Path} })
 	stranger := p.As("Basic bm86Ym9keQ==")
 	equal(t, "a right and a wrong guess", stranger.Update("db", secured).String(), stranger.Update("db", moved).String())
+}
+
+func TestAStrangerWhoHangsUpLeavesTheRecordAlone(t *testing.T) {
+	t.Parallel()
+	broker := sim.NewGeneric(twoPlans("", ""), sim.Traits{})
+	ctx, hangUp := context.WithCancel(t.Context())
+	p := start(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.Method {
+		case http.MethodGet: // Its catalog is open to all.
+			r.SetBasicAuth(sim.Username, sim.Password)
+		case http.MethodPatch:
+			hangUp()
+			time.Sleep(100 * time.Millisecond)
+		}
+		broker.ServeHTTP(w, r)
+	}), "")
+	p.Offering = genericOffering
+	p.Provision("db", sized("eu", 1))
+	before := p.command("instances", "show", "db")
+
+	body := rig.Body{Service: p.Service, Plan: p.OtherPlan, Parameters: sized("us", 2)}.String()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPatch, p.URL+rig.Path("db"), strings.NewReader(body))
+	rig.Must(t, err)
+	request.Header.Set("X-Broker-Api-Version", "2.14")
+	if _, err := rig.Client.Do(request); err == nil {
+		t.Fatal("the stranger did not hang up")
+	}
+	p.decision(1)
+	equal(t, "the record", p.command("instances", "show", "db"), before)
 }
