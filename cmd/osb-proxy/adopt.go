@@ -150,6 +150,11 @@ func (s *adoptSummary) add(entry *servicecatalog.Entry, result admin.Result) {
 	default:
 		s.Known++
 	}
+	if len(result.Doubted) > 0 && !result.Pending {
+		reason := "the broker may have another value of " + strings.Join(result.Doubted, ", ") +
+			" than the platform; check that there, then run instances forget and adopt again"
+		s.Conflicts = append(s.Conflicts, servicecatalog.Remark{Instance: entry.Name, Reason: reason})
+	}
 	if len(result.Kept) > 0 {
 		reason := "the record differs on " + strings.Join(result.Kept, ", ") + "; pass --overwrite to replace it"
 		s.Conflicts = append(s.Conflicts, servicecatalog.Remark{Instance: entry.Name, Reason: reason})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -127,6 +128,9 @@ func (e *explainer) readOld(name string) error {
 }
 
 func (e *explainer) addOld(instance *servicecatalog.Instance) error {
+	if instance.AwaitsProvision() {
+		return nil
+	}
 	e.only = nil
 	if len(e.baselines) == 0 {
 		e.only = instance
@@ -150,6 +154,9 @@ func (e *explainer) baselineOf(ctx context.Context, after *servicecatalog.Instan
 	before, err := e.source.cluster.Instance(ctx, after.Metadata.Namespace, after.Metadata.Name)
 	if err != nil {
 		return nil, err
+	}
+	if before.AwaitsProvision() {
+		return nil, servicecatalog.ErrNoInstance
 	}
 	return before.Baseline(), nil
 }
@@ -182,7 +189,7 @@ func (e *explainer) addProvision(ctx context.Context, instance *servicecatalog.I
 	if e.baselines != nil {
 		return
 	}
-	if namesakes := e.source.cluster.Namesakes(ctx, instance.Metadata.Name); len(namesakes) > 0 {
+	if namesakes := e.source.cluster.Namesakes(ctx, instance.Metadata.Name); len(namesakes) > 0 && !slices.Contains(namesakes, instance.Name()) {
 		e.result.Namesakes[instance.Name()] = namesakes
 	}
 }

@@ -70,6 +70,8 @@ type Result struct {
 	Changed bool `json:"changed,omitzero"`
 	// Kept names what the record has proven to be different, and keeps.
 	Kept []string `json:"kept,omitzero"`
+	// Doubted names the values that the record cannot take on the platform's word.
+	Doubted []string `json:"doubted,omitzero"`
 	// Pending is true if the record was left alone because an operation's outcome is open.
 	Pending bool `json:"pending,omitzero"`
 }
@@ -181,9 +183,21 @@ func (s Service) adopt(ctx context.Context, r Request) (Response, error) {
 				result.Kept = disagreements(old.Known(), state)
 				result.Pending = !old.Settled()
 			}
-			return old.Adopt(record.Identity{Service: a.Service, Name: a.Name}, state, r.Overwrite, now)
+			next := old.Adopt(record.Identity{Service: a.Service, Name: a.Name}, state, r.Overwrite, now)
+			result.Doubted = doubted(next.Known(), state)
+			return next
 		}}
 	})
+}
+
+func doubted(known, offered record.State) []string {
+	var names []string
+	for _, v := range known.Parameters.Values {
+		if (v.IsAssumed() || v.Disputed) && offered.Parameters.Find(v.Name).HasFingerprint() {
+			names = append(names, v.Name)
+		}
+	}
+	return names
 }
 
 func disagreements(known, offered record.State) []string {

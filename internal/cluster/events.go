@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"osb-proxy/internal/osb"
 	"osb-proxy/internal/servicecatalog"
@@ -63,10 +62,11 @@ func (a *Agent) writeEvents(ctx context.Context) {
 			return
 		case e := <-a.events:
 			if e.instanceID != "" {
-				e.about = a.awaitInstance(ctx, e)
-			}
-			if e.about == (objectRef{}) {
-				continue
+				refs := a.awaitRefs(ctx, e.instanceID, time.Until(e.giveUp))
+				if len(refs) != 1 {
+					continue
+				}
+				e.about = refs[0].objectRef
 			}
 			if err := a.Client.createEvent(ctx, e); err != nil {
 				a.Metrics.eventsDropped.Inc()
@@ -74,20 +74,6 @@ func (a *Agent) writeEvents(ctx context.Context) {
 			}
 		}
 	}
-}
-
-// awaitInstance returns the one object of an event's instance, or the zero value.
-func (a *Agent) awaitInstance(ctx context.Context, e event) objectRef {
-	var refs []instanceRef
-	isMirrored := func(context.Context) (bool, error) {
-		refs = a.instances.lookUp(e.instanceID)
-		return len(refs) > 0, nil
-	}
-	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Until(e.giveUp), true, isMirrored) // refs says how it ended.
-	if len(refs) != 1 {
-		return objectRef{}
-	}
-	return refs[0].objectRef
 }
 
 func (c *Client) createEvent(ctx context.Context, e event) error {

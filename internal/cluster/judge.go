@@ -3,6 +3,7 @@ package cluster
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -59,12 +60,15 @@ func (a *Agent) judge(ctx context.Context, before, after *servicecatalog.Instanc
 // not test a guess against the record: that takes the object's UID, which only its readers have, and
 // never covers a value from a Secret.
 func (a *Agent) withRecord(ctx context.Context, broker string, instance *servicecatalog.Instance, edit explain.Edit) (explain.Edit, error) {
-	refs := a.instances.lookUp(instance.Spec.ExternalID)
-	if len(refs) != 1 || refs[0].UID != instance.Metadata.UID {
-		return edit, nil
-	}
 	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
 	defer cancel()
+	refs := a.awaitRefs(ctx, instance.Spec.ExternalID, recordTimeout/2)
+	if len(refs) > 1 {
+		return edit, errors.New("several objects have this id, so the status proves nothing")
+	}
+	if len(refs) == 0 || refs[0].UID != instance.Metadata.UID {
+		return edit, nil
+	}
 	stored, fingerprinter, err := a.Records.Record(ctx, broker, instance.Spec.ExternalID)
 	edit.Fingerprinter = fingerprinter
 	edit.Record = stored.Known()

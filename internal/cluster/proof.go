@@ -3,8 +3,10 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"osb-proxy/internal/osb"
 	"osb-proxy/internal/record"
@@ -31,6 +33,17 @@ func trimInstance(object []byte) (instanceRef, string, error) {
 		fromSecrets: instance.Status.Accepted.Redacted(),
 	}
 	return ref, ref.id, nil
+}
+
+// awaitRefs returns the objects that have an instance's id. While there are none, it waits for the mirror to catch up.
+func (a *Agent) awaitRefs(ctx context.Context, instanceID string, patience time.Duration) []instanceRef {
+	var refs []instanceRef
+	isMirrored := func(context.Context) (bool, error) {
+		refs = a.instances.lookUp(instanceID)
+		return len(refs) > 0, nil
+	}
+	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, patience, true, isMirrored) // refs says how it ended.
+	return refs
 }
 
 // Claim returns what the instance's status says that the broker last accepted. It returns nil unless

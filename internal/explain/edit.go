@@ -37,6 +37,8 @@ type Edit struct {
 	Parameters    jsontext.Value
 	// Partial is true if there are more parameters, in a Secret.
 	Partial bool
+	// SecretChanged is true if the one value in Before.Unknown is known to have changed.
+	SecretChanged bool
 	// Declarative is true for Service Catalog, which sends the plan and the parameters only if they change.
 	Declarative bool
 

@@ -112,7 +112,7 @@ func (u *update) violations(decision *filter.Decision) []filter.Violation {
 	checked := slices.DeleteFunc(slices.Clone(sent.Parameters), func(v osb.Value) bool {
 		return decision.Has(func(f filter.Finding) bool {
 			// The proxy may have the proof that is lacking here for a value from a Secret.
-			mayBeStripped := f.IsUnchecked() && slices.Contains(u.edit.Before.Unknown, v.Name)
+			mayBeStripped := f.IsUnchecked() && slices.Contains(u.edit.Before.Unknown, v.Name) && !u.edit.SecretChanged
 			return f.Parameter == v.Name && (mayBeStripped || (refused && f.Action != filter.Forward))
 		})
 	})

@@ -231,7 +231,7 @@ func (in *inliner) keywords(source object) object {
 			}
 			copied[keyword] = each
 		case unsupported:
-			in.failed = in.failed || in.draft >= draft2019
+			in.failed = true // A schema that has them may be of a later draft than it says.
 		}
 	}
 	return copied

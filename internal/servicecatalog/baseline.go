@@ -45,6 +45,7 @@ func (b *Baseline) Edit(after *Instance, catalog *schema.Catalog, secrets Secret
 		}
 	}
 	edit.Before = (&Properties{Parameters: b.parameters, Checksum: b.checksum}).Claim(edit.Parameters)
+	edit.SecretChanged = !edit.Partial && len(edit.Before.Unknown) == 1 // Nothing else can have failed the checksum.
 	edit.Before.Complete = b.complete
 	edit.Before.Service = b.class.serviceIn(catalog)
 	edit.Service = spec.class().serviceIn(catalog)

@@ -5,7 +5,6 @@ package servicecatalog
 import (
 	"bytes"
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
@@ -162,8 +161,18 @@ func (i *Instance) NeverUpdated() bool {
 	if i.Status.LastConditionState != "" {
 		provisionedAt = 2
 	}
-	justProvisioned := slices.ContainsFunc(i.Status.Conditions, func(c Condition) bool { return c.Reason == "ProvisionedSuccessfully" })
-	return justProvisioned || i.Status.ReconciledGeneration == provisionedAt
+	switch i.condition("Ready").Reason {
+	case "ProvisionedSuccessfully":
+		return true
+	case "InstanceUpdatedSuccessfully":
+		return false
+	}
+	return i.Status.ReconciledGeneration == provisionedAt
+}
+
+// AwaitsProvision reports whether the controller has seen the object, and the broker has not accepted it.
+func (i *Instance) AwaitsProvision() bool {
+	return i.Status.Accepted == nil && len(i.Status.Conditions) > 0
 }
 
 // IsServiceInstance tells Service Catalog's kind from others, and from its namesakes in other API groups.

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,7 +20,7 @@ type Inventory struct {
 	// OtherObjects counts the objects that are neither instances nor Secrets.
 	OtherObjects int
 
-	names map[string]string // By instance id.
+	byID  map[string]*Entry
 	lines int
 }
 
@@ -31,6 +33,8 @@ type Entry struct {
 	Redacted int
 
 	secret *secretProof
+	// contested is true if another entry has the same id, and says something else.
+	contested bool
 }
 
 // secretProof is what it takes to prove an entry's values from Secrets, which may come later in the input.
@@ -47,12 +51,13 @@ type Remark struct {
 
 // ReadInventory reads ServiceInstances with any Secrets that they refer to, or plain JSON lines.
 func ReadInventory(input io.Reader) (*Inventory, error) {
-	v := &Inventory{names: map[string]string{}}
+	v := &Inventory{byID: map[string]*Entry{}}
 	reader := Reader{Instance: v.addInstance, Plain: v.addLine, Secrets: Secrets{}}
 	if err := reader.Read(input); err != nil {
 		return nil, err
 	}
 	v.OtherObjects = reader.Others
+	v.Entries = slices.DeleteFunc(v.Entries, func(e *Entry) bool { return e.contested })
 	for _, entry := range v.Entries {
 		entry.proveSecrets(reader.Secrets)
 	}
@@ -60,13 +65,18 @@ func ReadInventory(input io.Reader) (*Inventory, error) {
 }
 
 func (v *Inventory) add(entry *Entry) {
-	if namesake, seen := v.names[entry.InstanceID]; seen {
-		v.Skipped = append(v.Skipped, Remark{entry.Name, "it has the same id as " + namesake})
+	entry.Claim.Parameters = compact(entry.Claim.Parameters)
+	first := v.byID[entry.InstanceID]
+	if first == nil {
+		v.byID[entry.InstanceID] = entry
+		v.Entries = append(v.Entries, entry)
 		return
 	}
-	entry.Claim.Parameters = compact(entry.Claim.Parameters)
-	v.names[entry.InstanceID] = entry.Name
-	v.Entries = append(v.Entries, entry)
+	v.Skipped = append(v.Skipped, Remark{entry.Name, "it has the same id as " + first.Name})
+	if !first.contested && !reflect.DeepEqual(first.Claim, entry.Claim) {
+		first.contested = true
+		v.Skipped = append(v.Skipped, Remark{first.Name, "another has the same id and other values, and either may be right"})
+	}
 }
 
 func (v *Inventory) addInstance(i *Instance) error {

@@ -13,8 +13,13 @@ type Secrets map[secretKey]jsontext.Value
 
 type secretKey struct{ namespace, name, key string }
 
-func newSecretKey(namespace, name, key string) secretKey {
-	return secretKey{cmp.Or(namespace, "default"), name, key}
+// find returns a source's parameters, or nil. A manifest may leave the namespace to kubectl, and then
+// stands for the Secret that it is about to replace.
+func (s Secrets) find(namespace string, source ParameterSource) jsontext.Value {
+	if value, found := s[secretKey{"", source.Secret.Name, source.Secret.Key}]; found {
+		return value
+	}
+	return s[secretKey{cmp.Or(namespace, "default"), source.Secret.Name, source.Secret.Key}]
 }
 
 // Add takes a Secret, as a manifest or as the API server gives it. One that cannot be read adds nothing.
@@ -29,7 +34,7 @@ func (s Secrets) Add(object jsontext.Value) {
 	}
 	add := func(key string, value jsontext.Value) {
 		if value.Kind() == '{' {
-			s[newSecretKey(secret.Metadata.Namespace, secret.Metadata.Name, key)] = value
+			s[secretKey{secret.Metadata.Namespace, secret.Metadata.Name, key}] = value
 		}
 	}
 	for key, value := range secret.Data {
@@ -42,7 +47,7 @@ func (s Secrets) Add(object jsontext.Value) {
 
 // Has reports whether a source of an instance in this namespace is among the Secrets.
 func (s Secrets) Has(namespace string, source ParameterSource) bool {
-	return s[newSecretKey(namespace, source.Secret.Name, source.Secret.Key)] != nil
+	return s.find(namespace, source) != nil
 }
 
 // Missing describes the first of an instance's sources that is not among the Secrets, or returns "".
@@ -65,7 +70,7 @@ func (s Secrets) merge(namespace string, sources []ParameterSource, inline jsont
 	}
 	for _, source := range sources {
 		var parameters map[string]any
-		if err := json.Unmarshal(s[newSecretKey(namespace, source.Secret.Name, source.Secret.Key)], &parameters); err != nil {
+		if err := json.Unmarshal(s.find(namespace, source), &parameters); err != nil {
 			return nil, false
 		}
 		for name, value := range parameters {

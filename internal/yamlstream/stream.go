@@ -77,6 +77,7 @@ func cut(r io.Reader, emit func(piece) error) error {
 		position listPosition
 		document int // Where the latest document starts in current.text.
 		head     []byte
+		repeated int // How much of current.text is a head that an earlier piece had too.
 	)
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, 64<<10), maxPieceBytes)
@@ -84,7 +85,7 @@ func cut(r io.Reader, emit func(piece) error) error {
 	for lines.Scan() {
 		line := lines.Bytes()
 		number++
-		full := len(current.text) >= pieceBytes
+		full := len(current.text)-repeated >= pieceBytes
 		switch position.advance(line) {
 		case atDocument:
 			if full {
@@ -92,6 +93,7 @@ func cut(r io.Reader, emit func(piece) error) error {
 					return err
 				}
 				current = newPiece(nil, number)
+				repeated = 0
 			}
 			document = len(current.text)
 		case atFirstItem:
@@ -103,6 +105,7 @@ func cut(r io.Reader, emit func(piece) error) error {
 					return err
 				}
 				current = newPiece(head, number)
+				repeated = len(head)
 				document = 0
 			}
 		case elsewhere:

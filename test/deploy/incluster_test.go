@@ -211,6 +211,14 @@ func testAdmissionGoesByTheRecord(t *testing.T, s *installation) {
 	s.platform(truth).Provision(truth.id(), truth.parameters())
 	s.fails("kubectl apply -f "+manifest(t, truth.with("location", "planted-north").object()), "provisioning: location")
 	s.sh("kubectl apply -f " + manifest(t, truth.object()))
+
+	twin := database("misstated-twin")
+	s.seed(s.broker, twin)
+	s.sh(`kubectl patch -n shop serviceinstance misstated-twin --type=merge -p '{"spec":{"externalID":"id-misstated"}}'`)
+	rig.Eventually(t, "an instance with two objects is not judged", func() bool {
+		_, err := s.try("kubectl apply -f " + manifest(t, truth.with("location", "planted-north").object()))
+		return err == nil
+	})
 }
 
 // A caller can make up the object that the webhook is shown.

@@ -170,6 +170,21 @@ func TestAnAssumptionIsCheckedBeforeItIsGroundForARefusal(t *testing.T) {
 	want(t, p.Update("db", moved), http.StatusBadRequest, refused)
 }
 
+func TestAdoptSaysHowToSettleAnAssumedValue(t *testing.T) {
+	t.Parallel()
+	broker := sim.NewGeneric(twoPlans(createSchema, closedUpdateSchema), rejectsRegion)
+	p := start(t, broker, "parameters: {on_unverified: strip}")
+	p.Offering = genericOffering
+	broker.Seed("db", p.Service, p.Plan, sized("eu", 1))
+	want(t, p.Edit("db", sized("eu", 2)), http.StatusOK)
+
+	listed := rig.Write(t, t.TempDir(), "list.jsonl", `{"instance_id":"db","parameters":{"region":"eu"}}`)
+	rig.Contains(t, p.command("adopt", listed, "--dry-run"), "another value of region", "instances forget")
+	p.command("instances", "forget", "db")
+	p.command("adopt", listed)
+	rig.Contains(t, strings.Join(strings.Fields(p.command("instances", "show", "db")), " "), "region proven")
+}
+
 func TestAnOSBAPlanChangeSucceedsOnlyIfItStartedARun(t *testing.T) {
 	t.Parallel()
 	broker, p := osba(t, "")
