@@ -111,8 +111,14 @@ func TestDiagnose(t *testing.T) {
 			spec: "parameters: {size: 2}" + fromSecret, accepted: redacted, secret: `{"location":"hunter2","admin":"b"}`,
 			status: unrecognized("admin"), want: Unknown, command: retry, says: "Secret has changed", never: "hunter2",
 		},
-		"a refusal for a Secret": {spec: "parameters: {size: 1}" + fromSecret, accepted: redacted, status: refusal, want: No, command: retry, says: "in the Secret"},
-		"a missing Secret":       {spec: fromSecret[2:], status: notReady("", "False", "ErrorWithParameters", ""), want: No, says: "missing"},
+		"a refusal for a Secret that may be mended": {
+			spec: "parameters: {size: 1}" + fromSecret, accepted: redacted, status: refusal, want: Unknown, command: retry, says: "in the Secret",
+		},
+		"a refusal for a mended Secret, beside a good edit": {
+			spec: "parameters: {size: 2}" + fromSecret, accepted: redacted, secret: `{"location":"a","admin":"b"}`, status: refusal, want: Unknown,
+			command: `[{"op":"add","path":"/spec/parameters/size","value":1}]`, says: "a retry works once",
+		},
+		"a missing Secret": {spec: fromSecret[2:], status: notReady("", "False", "ErrorWithParameters", ""), want: No, says: "missing"},
 
 		"the same plan by its object": {
 			spec: "clusterServicePlanName: dbz5fzsmall, " + edited("size: 2"), status: unrecognized("location"), want: Yes, command: retry,

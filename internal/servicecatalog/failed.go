@@ -143,6 +143,10 @@ func (e examination) changesInline() bool {
 // refusedOnOtherEvidence is for a refusal that the object, with the schemas at hand, does not account for.
 func (e examination) refusedOnOtherEvidence(edit explain.Edit) Diagnosis {
 	d := e.goBack("the proxy found a provision-only value changed; kubectl describe names it")
+	if len(e.instance.Spec.ParametersFrom) > 0 { // A Secret can be mended with no trace in the object.
+		d.RetryFixes = Unknown
+		d.Doubts = []string{"If that value comes from a Secret, a retry works once the earlier value is back there."}
+	}
 	switch {
 	case e.changesInline():
 		return d
