@@ -4,9 +4,9 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"math"
 	"net"
 	"net/http"
-	"net/http/httputil"
 	"slices"
 	"strconv"
 	"sync"
@@ -64,7 +64,7 @@ const (
 	maxHeaderBytes = 16 << 10
 )
 
-// wire speaks HTTP/1.1, as platforms do, in fasthttp's encoding. It works on the caller's goroutine,
+// wire speaks HTTP/1.1, as platforms do. It works on the caller's goroutine,
 // where net/http's client hands each request to two more.
 type wire struct {
 	pool
@@ -121,19 +121,20 @@ func describe(ctx context.Context, err error, reached progress) error {
 
 // codec is the buffers of one exchange. Idle connections hold none.
 type codec struct {
-	request  fasthttp.RequestHeader
-	response fasthttp.ResponseHeader
+	request fasthttp.RequestHeader
 	// pieces is the request. Its short parts lie in out.
 	pieces net.Buffers
 	out    []byte
+	// in reads from source, which bounds the header.
 	in     *bufio.Reader
+	source io.LimitedReader
 }
 
 var codecs = sync.Pool{New: func() any { return &codec{in: bufio.NewReaderSize(nil, maxHeaderBytes)} }}
 
 func (k *codec) release() {
 	const maxKept = 128 << 10
-	k.in.Reset(nil)
+	k.source.R = nil
 	k.pieces = slices.Delete(k.pieces, 0, len(k.pieces))
 	if cap(k.out) > maxKept {
 		k.out = nil
@@ -165,7 +166,8 @@ func (w *wire) exchange(ctx context.Context, c *conn, r *Request) (answer *osb.A
 	_, writeErr := unsentPieces.WriteTo(c.Conn)
 	batch.Gather() // By then the answer is often there, which spares a read that finds nothing.
 	// A broker may answer and hang up without reading all of the request.
-	k.in.Reset(c)
+	k.source = io.LimitedReader{R: c, N: maxHeaderBytes}
+	k.in.Reset(&k.source)
 	if _, err := k.in.Peek(1); err != nil {
 		// In TLS 1.3, a client certificate is turned down only after the handshake seems to have ended.
 		if writeErr != nil || (isAlert(err) && !c.used) {
@@ -173,8 +175,8 @@ func (w *wire) exchange(ctx context.Context, c *conn, r *Request) (answer *osb.A
 		}
 		return nil, sent, err
 	}
-	answer, err = k.readAnswer(r.Memory)
-	reusable = err == nil && writeErr == nil && !k.response.ConnectionClose() && k.in.Buffered() == 0
+	answer, closes, err := k.readAnswer(r.Memory)
+	reusable = writeErr == nil && !closes && k.in.Buffered() == 0
 	return answer, answering, err
 }
 
@@ -227,46 +229,23 @@ func (k *codec) addBody(r *Request) {
 	k.pieces = append(k.pieces, k.out[start:])
 }
 
-func (k *codec) readAnswer(memory *budget.Lease) (*osb.Answer, error) {
-	h := &k.response
-	h.SetNoDefaultContentType(true)
-	for status := 0; status < http.StatusOK; status = h.StatusCode() { // Interim answers are not relayed.
-		if err := h.Read(k.in); err != nil {
-			return nil, err
-		}
+// readAnswer uses net/http's parser, so that what a platform could read directly can be read here.
+// fasthttp's turns down bare line feeds, a repeated Content-Length and some trailers.
+func (k *codec) readAnswer(memory *budget.Lease) (answer *osb.Answer, closes bool, err error) {
+	response, err := http.ReadResponse(k.in, nil)
+	for err == nil && response.StatusCode < http.StatusOK { // Interim answers are not relayed.
+		response, err = http.ReadResponse(k.in, nil)
 	}
-	answer := &osb.Answer{Status: h.StatusCode(), Header: make(http.Header, 4)}
-	for name, value := range h.All() {
-		key := string(name)
-		answer.Header[key] = append(answer.Header[key], string(value))
+	if err != nil && k.source.N == 0 {
+		return nil, true, budget.ErrTooLarge
 	}
-	if answer.Status == http.StatusNoContent || answer.Status == http.StatusNotModified {
-		return answer, nil
-	}
-	var err error
-	answer.Body, err = k.readBody(memory)
 	if err != nil {
-		return nil, err
+		return nil, true, err
 	}
-	return answer, nil
-}
-
-func (k *codec) readBody(memory *budget.Lease) ([]byte, error) {
-	const chunked = -1
-	length := int64(k.response.ContentLength())
-	switch {
-	case length == chunked:
-		body, err := memory.ReadAll(httputil.NewChunkedReader(k.in), length, maxAnswerBytes)
-		if err != nil {
-			return nil, err
-		}
-		return body, k.response.ReadTrailer(k.in)
-	case length < 0:
-		return memory.ReadAll(k.in, length, maxAnswerBytes)
+	k.source.N = math.MaxInt64 // The body has a limit of its own.
+	body, err := memory.ReadAll(response.Body, response.ContentLength, maxAnswerBytes)
+	if err != nil {
+		return nil, true, err
 	}
-	body, err := memory.ReadAll(io.LimitReader(k.in, length), length, maxAnswerBytes)
-	if err == nil && int64(len(body)) < length {
-		err = io.ErrUnexpectedEOF
-	}
-	return body, err
+	return &osb.Answer{Status: response.StatusCode, Header: response.Header, Body: body}, response.Close, nil
 }

@@ -85,6 +85,10 @@ func TestAnswersOfEveryShape(t *testing.T) {
 		{name: "large", raw: start + "Content-Length: 1048576\r\n\r\n" + large, want: large, connections: 1},
 		{name: "chunked", raw: start + "Transfer-Encoding: chunked\r\n\r\n1\r\n{\r\n1\r\n}\r\n0\r\n\r\n", want: "{}", connections: 1},
 		{name: "with a trailer", raw: start + "Transfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\nSum: 1\r\n\r\n", want: "{}", connections: 1},
+		{name: "with bare line feeds", raw: "HTTP/1.1 200 OK\nContent-Length: 2\n\n{}", want: "{}", connections: 1},
+		{name: "with its length twice", raw: start + "Content-Length: 2\r\nContent-Length: 2\r\n\r\n{}", want: "{}", connections: 1},
+		{name: "with a trailer that none may have", raw: start + "Trailer: Content-Type\r\nContent-Length: 2\r\n\r\n{}", want: "{}", connections: 1},
+		{name: "with two lengths", raw: start + "Content-Length: 2\r\nContent-Length: 1\r\n\r\n{}", want: "the answer was cut short or not HTTP", connections: 2},
 		{name: "after an interim one", raw: "HTTP/1.1 103 Early Hints\r\n\r\n" + plainAnswer, want: "{}", connections: 1},
 		{name: "with no content", raw: "HTTP/1.1 204 No Content\r\n\r\n", want: "", connections: 1},
 		{name: "ended by closing", raw: "HTTP/1.0 200 OK\r\n\r\n{}", closes: true, want: "{}", connections: 2},
@@ -92,6 +96,7 @@ func TestAnswersOfEveryShape(t *testing.T) {
 		{name: "with bytes left over", raw: plainAnswer + "HTTP/1.1 410 Gone\r\n\r\n", want: "{}", connections: 2},
 		{name: "cut short", raw: start + "Content-Length: 9\r\n\r\n{}", closes: true, want: "the connection was dropped after the request was sent", connections: 2},
 		{name: "not HTTP", raw: "a secret\r\n\r\n", closes: true, want: "the answer was cut short or not HTTP", connections: 2},
+		{name: "with a long header", raw: start + "X: " + large[:maxHeaderBytes] + "\r\n\r\n", want: "the answer is too large to hold", connections: 2},
 		{name: "over the limit", raw: start + "Content-Length: 99999999\r\n\r\n", want: "the answer is too large to hold", connections: 2},
 	} {
 		w, connections := rawBroker(t, func(conn net.Conn, _ *http.Request) {
