@@ -125,7 +125,7 @@ var recordedFailures = map[string]servicecatalog.Prospect{
 	"f-shrink":                    servicecatalog.Unknown,
 	"f-tags":                      servicecatalog.No,
 	"inline":                      servicecatalog.No,
-	"from-secret":                 servicecatalog.No,
+	"from-secret":                 servicecatalog.Unknown,
 	"f-sec":                       servicecatalog.Unknown,
 	"f-secchg":                    servicecatalog.Unknown,
 	"plan":                        servicecatalog.Unknown,
@@ -181,15 +181,16 @@ func mend(t *testing.T, broker *sim.Broker, platform rig.Platform, r *recordedIn
 		return
 	}
 
-	if d.Name == "f-secchg" || d.Name == "from-secret" {
+	secretChanged := d.Name == "f-secchg" || d.Name == "from-secret"
+	if secretChanged {
 		r.secret = sim.Merge(secret, sim.Object{"resourceGroup": "another"})
 	}
-	if d.RetryFixes == servicecatalog.No || d.Name == "f-secchg" {
+	if d.RetryFixes == servicecatalog.No || secretChanged {
 		if answer := r.send(t, platform); answer.Succeeded() {
 			t.Fatalf("a plain retry works: %s", answer)
 		}
 	}
-	if !reflect.DeepEqual(r.secret, secret) {
+	if secretChanged {
 		rig.Contains(t, d.Advice+strings.Join(d.Doubts, ""), "Secret", " back")
 		r.secret = secret
 	}
