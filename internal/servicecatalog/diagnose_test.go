@@ -70,6 +70,10 @@ func TestDiagnose(t *testing.T) {
 			spec: edited("location: b, size: 2"), status: unrecognized("location"), noCatalog: true, want: No,
 			command: `[{"op":"add","path":"/spec/parameters/location","value":"a"}]`,
 		},
+		"a number that the controller has rounded": {
+			spec: "parameters: {admin: 1234567890123456789, size: 2}", accepted: "{admin: 1234567890123456800, size: 1}",
+			status: unrecognized("admin"), want: Yes, command: retry,
+		},
 		"a typo": {
 			spec: edited("sise: 2"), status: unrecognized("sise"), want: No,
 			command: `[{"op":"remove","path":"/spec/parameters/sise"}]`, says: "no parameter sise", never: "provision",

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"osb-proxy/internal/osb"
@@ -55,6 +56,14 @@ type Spec struct {
 	planNames
 	ClusterPlanObject string `json:"clusterServicePlanName"`
 	PlanObject        string `json:"servicePlanName"`
+}
+
+// UnmarshalJSONFrom rounds the parameters' numbers to float64, as the controller does before it sends them.
+func (s *Spec) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	type asWritten Spec
+	err := json.UnmarshalDecode(decoder, (*asWritten)(s))
+	_ = s.Parameters.Format(jsontext.CanonicalizeRawInts(true), jsontext.CanonicalizeRawFloats(true)) // It has been parsed, or is absent.
+	return err
 }
 
 // ParameterSource is a key of a Secret in the instance's namespace. It holds a JSON object of parameters.
